@@ -1,4 +1,4 @@
-"""Plays the fault catalogue on a real Ray, and prints what stock Ray says of each scene beside our verdict.
+"""Plays the fault catalogue on a real Ray, and prints what stock Ray says beside our verdict.
 
 .venv/bin/python -m benchmarks.causes
 """
@@ -6,7 +6,7 @@
 import re
 import textwrap
 
-from rayvitals.faults.catalogue import SCENES, rays_gist
+from rayvitals.faults.catalogue import SCENARIOS, rays_gist
 from tests.harness.cluster import OLD_KERNEL, Cluster
 
 
@@ -32,18 +32,19 @@ def our_answer(cluster, pid):
 
 
 def main():
-    answers = {name: [] for name in SCENES}
+    answers = {name: [] for name in SCENARIOS}
     for env in ({}, OLD_KERNEL):
         with Cluster(env=env) as cluster:
             cluster.start()
-            for name, told in cluster.play(SCENES).items():
+            for name, told in cluster.play(SCENARIOS).items():
                 answers[name] = answers[name] or [rays_answer(told["ray_said"])]
                 answers[name].append(our_answer(cluster, told["pid"]))
     print(
-        "| Scene | Ray's error in the driver | rayvitals | With `exit_status,kernel` off |\n|---|---|---|---|"
+        "| Scenario | Ray's error in the driver | rayvitals | With `exit_status,kernel` off |\n"
+        "|---|---|---|---|"
     )
     for name, (ray, full, old) in answers.items():
-        print(f"| {SCENES[name].title} | {ray} | {full} | {'the same' if old == full else old} |")
+        print(f"| {SCENARIOS[name].title} | {ray} | {full} | {'the same' if old == full else old} |")
 
 
 if __name__ == "__main__":

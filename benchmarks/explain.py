@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from rayvitals.explain.console import ConsoleReader
+from rayvitals.sources.console.reader import ConsoleReader
 from rayvitals.sources.rule_files import load_rulebook
 
 ORDINARY = (

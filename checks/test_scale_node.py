@@ -68,7 +68,7 @@ def test_a_crowded_node_loses_no_exit_and_stays_flat(tmp_path):
         assert size(node.logs / "rayvitals") < 24 * 2**20
         print(
             f"{agent.num_fds()} descriptors, {watches(agent)} watches, "
-            f"ledger {size(node.ledger.parent) / MB:.0f} MB"
+            f"checkpoint {size(node.checkpoint.parent) / MB:.0f} MB"
         )
 
         node.stop_agent(signal.SIGKILL)

@@ -1,20 +1,20 @@
-"""A million worker lives through the real loop, diagnosis, ledger, metrics and journal."""
+"""A million worker lives through the real loop, diagnosis, checkpoint, metrics and journal."""
 
 import time
 
 import psutil
 
 from rayvitals import facts, journal
-from rayvitals.agent.ledger import Ledger
+from rayvitals.agent.checkpoint import Checkpoint
 from rayvitals.agent.loop import Loop
 from rayvitals.causes import Component
-from rayvitals.diagnosis.engine import Diagnosis
-from rayvitals.diagnosis.state import Moment
+from rayvitals.diagnosis.node.engine import Diagnosis
+from rayvitals.diagnosis.node.state import Moment
 from rayvitals.events import IncidentReported
 from rayvitals.node import Node
-from rayvitals.private_files import Folder
-from rayvitals.sinks.journal_files import JournalSink
-from rayvitals.sinks.metrics import Metrics
+from rayvitals.sinks.journal.sink import JournalSink
+from rayvitals.sinks.metrics.sink import Metrics
+from rayvitals.system.private_files import Folder
 from tests.harness.waiting import wait_for
 
 LIVES, A_TURN, CRASH_EVERY, PIDS = 1_000_000, 500, 100, 60_000
@@ -40,9 +40,9 @@ def test_a_million_lives_are_each_counted_once_in_flat_memory(tmp_path):
     now, metrics, memory, began = 1.8e9, Metrics(NODE), [], time.process_time()
     sink = JournalSink(NODE, lambda: Folder.open(tmp_path), "journal")
     with Folder.open(tmp_path) as folder:
-        ledger = Ledger(folder, NODE.node_id)
+        checkpoint = Checkpoint(folder, NODE.node_id)
         loop = Loop(
-            [], Diagnosis(NODE, 60), metrics, [sink], ledger, lambda _: None, lambda: Moment(now, now)
+            [], Diagnosis(NODE, 60), metrics, [sink], checkpoint, lambda _: None, lambda: Moment(now, now)
         )
         for first in range(0, LIVES, A_TURN):
             now += 1
@@ -55,7 +55,7 @@ def test_a_million_lives_are_each_counted_once_in_flat_memory(tmp_path):
                 memory.append(round(psutil.Process().memory_info().rss / 1e6))
         loop.turn(last=True)
         sink.close(30)
-        ledger.close()
+        checkpoint.close()
 
     def total(name):
         return sum(

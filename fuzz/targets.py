@@ -8,21 +8,21 @@ from pathlib import Path
 import msgspec
 
 from rayvitals import facts, journal
-from rayvitals.diagnosis.state import State
-from rayvitals.explain.console import ConsoleReader
+from rayvitals.diagnosis.node.state import State
 from rayvitals.explain.session import SessionReplay
-from rayvitals.sources.core_log import core_facts
-from rayvitals.sources.event_logs import event_facts
-from rayvitals.sources.log_folder import OwnFile
-from rayvitals.sources.output_text import ending_facts, output_facts
-from rayvitals.sources.ray_entries import entries
-from rayvitals.sources.raylet_log import identity, raylet_facts
-from rayvitals.sources.spool_records import spool_facts
-from rayvitals.sources.tail import Chunk
-from rayvitals.sources.tracefs import trace_facts
-from tests.diagnosis.story import PID, RAYLET, Story, T, ended
-from tests.sources import ray_lines
-from tests.sources.ray_lines import line, rulebook
+from rayvitals.sources.console.reader import ConsoleReader
+from rayvitals.sources.files.log_folder import OwnFile
+from rayvitals.sources.files.tail import Chunk
+from rayvitals.sources.kernel.tracefs import trace_facts
+from rayvitals.sources.output.text import ending_facts, output_facts
+from rayvitals.sources.ray_logs.core_log import core_facts
+from rayvitals.sources.ray_logs.entries import entries
+from rayvitals.sources.ray_logs.event_logs import event_facts
+from rayvitals.sources.ray_logs.raylet_log import identity, raylet_facts
+from rayvitals.sources.spool.records import spool_facts
+from tests.diagnosis.node.story import PID, RAYLET, Story, T, ended
+from tests.sources.ray_logs import ray_lines
+from tests.sources.ray_logs.ray_lines import line, rulebook
 
 
 def diagnose(found: Iterable[facts.Fact]) -> None:
@@ -93,15 +93,16 @@ EVENTS = [
     ray_lines.event("RAY_NODE_REMOVED", "dead", node_id="0c", ip="192.0.2.2"),
 ]
 ERROR = {"type": "OSError", "message": "bad", "text": "Too many open files", "where": "a.py:1 in f"}
-SEAT = {"address": "a:1", "ranks": [0, 1], "rank": 1, "world_size": 2, "phase": "model_wrap"}
+MEMBERSHIP = {"address": "a:1", "ranks": [0, 1], "rank": 1, "world_size": 2, "phase": "model_wrap"}
 RECORDS = [
     record("hello", component="driver", launched=1, last_words=True) + record("exit", code=3),
     record("signal", number=11, code=0, fatal=True, sender_pid=4) + record("libraries", text="1-ff a.so/"),
     record("error", error=ERROR, count=2)
     + record("device_init", error=ERROR, visible={"A": "1"}, assigned=["1"]),
-    record("setup_began", **SEAT, settings={"A": "b"}) + record("setup_ended", **SEAT, error=ERROR),
-    record("member", **SEAT, stack="a", versions={"torch": "2"})
-    + record("left", **SEAT)
+    record("setup_began", **MEMBERSHIP, settings={"A": "b"})
+    + record("setup_ended", **MEMBERSHIP, error=ERROR),
+    record("member", **MEMBERSHIP, stack="a", versions={"torch": "2"})
+    + record("left", **MEMBERSHIP)
     + record("stopping"),
 ]
 TRACE = [

@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from rayvitals.causes import Cause
-from rayvitals.diagnosis.advice import advice, meaning
-from rayvitals.diagnosis.rule import Rule
+from rayvitals.causes import Cause, advice, meaning
+from rayvitals.rules.rule import Rule
 from rayvitals.sources.rule_files import load_rulebook
 
 PAGE = Path(__file__).parent.parent / "docs" / "causes.md"

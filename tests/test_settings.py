@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from rayvitals.boot import component_of, flags
-from rayvitals.preflight import launch_problems
+from rayvitals.plugin.boot import component_of, flags
+from rayvitals.plugin.preflight import launch_problems
 from rayvitals.settings import SOURCES, Settings, read_settings
 
 

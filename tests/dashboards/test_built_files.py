@@ -1,14 +1,14 @@
 import re
 from pathlib import Path
 
-from rayvitals.sinks import metric_catalog
+from rayvitals.sinks.metrics import catalog
 from tests.harness.boards import ALERTS, ALL_RULES, BOARDS, panel_targets
 
 QUERIES = [target["expr"] for _, _, target in panel_targets()]
 RULE_TEXTS = [f"{rule['expr']} {rule.get('annotations', {}).get('summary', '')}" for rule in ALL_RULES]
 LABELS = {
     definition.name + suffix: {*definition.labels, "SessionName", "ip", "ray_io_cluster", "pod"}
-    for definition in (*metric_catalog.KEPT, *metric_catalog.DERIVED)
+    for definition in (*catalog.KEPT, *catalog.DERIVED)
     for suffix in (("_sum", "_count") if definition.buckets else ("",))
 }
 

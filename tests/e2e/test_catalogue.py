@@ -4,7 +4,7 @@ import pytest
 
 from rayvitals.causes import Cause, Certainty
 from rayvitals.events import WorkerExited, WorkerSpawned
-from rayvitals.faults.catalogue import FAULTS, ROUTINE_ENDINGS, SCENES
+from rayvitals.faults.catalogue import FAULTS, ROUTINE_ENDINGS, SCENARIOS
 from tests.harness.cluster import NEWEST, OLD_KERNEL, OLDEST, Cluster, exhaustive
 from tests.harness.waiting import wait_for
 
@@ -28,49 +28,49 @@ def played(request):
     bin_dir, env = MODES[request.param]
     with Cluster(bin_dir, env) as cluster:
         cluster.start()
-        cluster.pids = {name: told["pid"] for name, told in cluster.play(SCENES).items()}
+        cluster.pids = {name: told["pid"] for name, told in cluster.play(SCENARIOS).items()}
         cluster.mode = request.param
         yield cluster
 
 
-@pytest.mark.parametrize("scene", FAULTS, ids=lambda scene: scene.name)
-def test_a_fault_is_exactly_one_incident_with_its_cause(played, scene):
-    incidents = played.incidents(pid=played.pids[scene.name])
+@pytest.mark.parametrize("scenario", FAULTS, ids=lambda scenario: scenario.name)
+def test_a_fault_is_exactly_one_incident_with_its_cause(played, scenario):
+    incidents = played.incidents(pid=played.pids[scenario.name])
     causes = [incident.cause for incident in incidents]
     if "no_probe" in played.mode:
         # Less exact, never wrong. Errors reach no log at all.
-        assert causes in ([[]] if scene.survives else [[scene.expected], [Cause.UNKNOWN]])
+        assert causes in ([[]] if scenario.survives else [[scenario.expected], [Cause.UNKNOWN]])
         return
-    assert causes == [scene.expected]
+    assert causes == [scenario.expected]
     (incident,) = incidents
-    assert (incident.role, incident.count, incident.signal) == ("root", 1, scene.signal)
+    assert (incident.role, incident.count, incident.signal) == ("root", 1, scenario.signal)
     assert incident.evidence
-    if scene.exit_code is not None:
-        assert incident.exit_code == scene.exit_code
-    if scene.signal in ("SIGTERM", "SIGHUP"):
-        assert (incident.sender.pid, incident.sender.name) == (played.stage.pid, "python")
-    if scene.signal == "SIGKILL":
+    if scenario.exit_code is not None:
+        assert incident.exit_code == scenario.exit_code
+    if scenario.signal in ("SIGTERM", "SIGHUP"):
+        assert (incident.sender.pid, incident.sender.name) == (played.runner.pid, "python")
+    if scenario.signal == "SIGKILL":
         assert incident.certainty is (
             Certainty.INFERRED if "old_kernel" in played.mode else Certainty.OBSERVED
         )
-    if scene.expected is Cause.NATIVE_CRASH and "logs_to_stderr" not in played.mode:
-        assert "acts.py" in incident.summary
-    assert played.exit_of(incident.pid).cause is (None if scene.survives else scene.expected)
+    if scenario.expected is Cause.NATIVE_CRASH and "logs_to_stderr" not in played.mode:
+        assert "injections.py" in incident.summary
+    assert played.exit_of(incident.pid).cause is (None if scenario.survives else scenario.expected)
 
 
-@pytest.mark.parametrize("scene", ROUTINE_ENDINGS, ids=lambda scene: scene.name)
-def test_a_routine_ending_has_its_reason_and_no_incident(played, scene):
-    pid = played.pids[scene.name]
+@pytest.mark.parametrize("scenario", ROUTINE_ENDINGS, ids=lambda scenario: scenario.name)
+def test_a_routine_ending_has_its_reason_and_no_incident(played, scenario):
+    pid = played.pids[scenario.name]
     assert played.incidents(pid=pid) == []
     reason = played.exit_of(pid).routine
-    if scene.name == "crash_at_shutdown":
-        assert reason == scene.expected
+    if scenario.name == "crash_at_shutdown":
+        assert reason == scenario.expected
     else:
-        assert reason == ("ray_stopped" if "logs_to_stderr" in played.mode else scene.expected)
+        assert reason == ("ray_stopped" if "logs_to_stderr" in played.mode else scenario.expected)
 
 
 def test_nothing_else_is_an_incident(played):
-    faulty = {played.pids[scene.name] for scene in FAULTS}
+    faulty = {played.pids[scenario.name] for scenario in FAULTS}
     assert [incident for incident in played.incidents() if incident.pid not in faulty] == []
 
 

@@ -6,13 +6,13 @@ import pytest
 
 from rayvitals.causes import Cause
 from rayvitals.events import WorkerExited
-from rayvitals.sources.daemons import command_line, component
+from rayvitals.sources.processes.daemons import command_line, component
 from tests.harness.cluster import NEWEST, OLD_KERNEL, OLDEST, Cluster, exhaustive
 from tests.harness.waiting import wait_for
 
 DETACHED = """
-from rayvitals.faults import acts
-victim = ray.remote(acts.Victim).options(name="victim", lifetime="detached").remote()
+from rayvitals.faults import injections
+victim = ray.remote(injections.Victim).options(name="victim", lifetime="detached").remote()
 print("victim", ray.get(victim.pid.remote()))
 """
 #: Ray's stop command ends every Ray on the machine. This has its name and manner, and ends given pids.

@@ -15,8 +15,8 @@ from tests.harness.waiting import wait_for
 
 VICTIM = """
 import ctypes, os, signal, sys, time
-from rayvitals.faults import acts
-victim = ray.remote(num_cpus=0)(acts.Victim).remote()
+from rayvitals.faults import injections
+victim = ray.remote(num_cpus=0)(injections.Victim).remote()
 pid = ray.get(victim.pid.remote())
 print("victim", pid)
 """
@@ -124,7 +124,7 @@ def test_a_worker_that_never_registers_has_failed_to_start(cluster, trouble):
         return next(cluster.folder.glob("troubled-*"), None)
 
     code = f"open('trouble', 'w').write('{trouble}')\n"
-    code += "more = [ray.remote(acts.Victim).remote() for _ in range(2)]"
+    code += "more = [ray.remote(injections.Victim).remote() for _ in range(2)]"
     driver = cluster.popen(cluster.script(VICTIM + code + "\ntime.sleep(600)"))
     marker = wait_for(troubled, "a worker to start", 60)
     marker.unlink()

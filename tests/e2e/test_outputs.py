@@ -10,7 +10,7 @@ from tests.harness.waiting import wait_for
 
 JOB = """
 import os, signal, torch
-from rayvitals.faults import acts
+from rayvitals.faults import injections
 
 def fails(running):
     try:
@@ -19,11 +19,11 @@ def fails(running):
         return
     raise AssertionError
 
-Victim = ray.remote(num_cpus=0)(acts.Victim)
+Victim = ray.remote(num_cpus=0)(injections.Victim)
 crashes, signalled, *ranks = [Victim.remote() for _ in range(4)]
-fails(crashes.do.remote(acts.segfault))
+fails(crashes.do.remote(injections.segfault))
 os.kill(ray.get(signalled.pid.remote()), signal.SIGTERM)
-ray.get([actor.do.remote(acts.join_group, rank, 2, 29511) for rank, actor in enumerate(ranks)])
+ray.get([actor.do.remote(injections.join_group, rank, 2, 29511) for rank, actor in enumerate(ranks)])
 fails(ranks[0].do.remote(lambda: torch.zeros(1, device="cuda")))
 """
 

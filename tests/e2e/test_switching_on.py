@@ -22,8 +22,8 @@ counter = Counter.remote()
 print("result", ray.get(counter.add.remote(ray.remote(lambda: 41).remote())))
 """
 CRASH = """
-from rayvitals.faults import acts
-ray.get(ray.remote(max_retries=0)(acts.segfault).remote())
+from rayvitals.faults import injections
+ray.get(ray.remote(max_retries=0)(injections.segfault).remote())
 """
 MEDDLES = """
 import faulthandler, multiprocessing, os, signal, subprocess, sys, time

@@ -20,11 +20,11 @@ MISSING_RANK = (
 )
 PRELUDE = f"""
 import ctypes, datetime, os, time
-from rayvitals.faults import acts
+from rayvitals.faults import injections
 print("job", ray.get_runtime_context().get_job_id())
 
 def on_both(act):
-    ranks = [ray.remote(resources={{node: 1}})(acts.Victim).remote() for node in "ab"]
+    ranks = [ray.remote(resources={{node: 1}})(injections.Victim).remote() for node in "ab"]
     # So that neither rank is late merely because torch is slow to import.
     ray.get([actor.do.remote(lambda: __import__("torch._dynamo") and None) for actor in ranks])
     ray.wait([actor.do.remote(act, rank) for rank, actor in enumerate(ranks)], num_returns=2)

@@ -2,7 +2,7 @@
 
 from rayvitals import events, journal
 from rayvitals.causes import Cause, Component, Phase, Role, Routine, Vendor
-from rayvitals.diagnosis.history import History
+from rayvitals.diagnosis.cluster.history import History
 from rayvitals.events import RankState
 from rayvitals.explain.journals import JournalReader
 from rayvitals.explain.report import conclude

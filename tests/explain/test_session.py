@@ -11,7 +11,7 @@ from rayvitals.causes import Cause, Component, Role, Routine
 from rayvitals.explain.reading import read_report
 from rayvitals.explain.session import SessionReplay
 from rayvitals.settings import Settings
-from tests.sources.ray_lines import (
+from tests.sources.ray_logs.ray_lines import (
     IDENTITY,
     MEMORY_KILLS,
     NODE_ID,

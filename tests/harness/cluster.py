@@ -131,14 +131,14 @@ class Cluster:
         return self.run(self.script(code), **options).stdout
 
     def play(self, names):
-        """Plays scenes of the catalogue, waits until their workers are judged, and returns what each told."""
-        self.stage = self.popen([self.bin / "python", "-m", "rayvitals.faults.stage", self.address, *names])
-        assert self.stage.wait(280) == 0, self.stage.output.read_text()[-4000:]
-        lines = [line for line in self.stage.output.read_text().splitlines() if line.startswith(MARK)]
+        """Runs scenarios, waits until their workers are judged, and returns what each told."""
+        self.runner = self.popen([self.bin / "python", "-m", "rayvitals.faults.runner", self.address, *names])
+        assert self.runner.wait(280) == 0, self.runner.output.read_text()[-4000:]
+        lines = [line for line in self.runner.output.read_text().splitlines() if line.startswith(MARK)]
         told = [json_in(line) for line in lines[1:]]
-        for scene in told:
-            self.exit_of(scene["pid"])
-        return {scene["name"]: scene for scene in told}
+        for scenario in told:
+            self.exit_of(scenario["pid"])
+        return {scenario["name"]: scenario for scenario in told}
 
     def rayvitals(self, *arguments, **options):
         return self.run([self.bin / "rayvitals", *arguments], **options)

@@ -19,7 +19,7 @@ from rayvitals.causes import (
 )
 from rayvitals.incident import Incident
 from rayvitals.node import Node
-from rayvitals.sinks.metrics import Metrics
+from rayvitals.sinks.metrics.sink import Metrics
 from tests.harness.prometheus import program
 
 SCRAPE_SECONDS = 15

@@ -20,10 +20,11 @@ from pathlib import Path
 
 import psutil
 
-from rayvitals import journal, layout
-from rayvitals.bridge import Bridge
+from rayvitals import journal
 from rayvitals.events import IncidentReported, WorkerExited
 from rayvitals.node import Node
+from rayvitals.plugin.bridge import Bridge
+from rayvitals.system import layout
 from tests.harness.waiting import wait_for
 
 JOB = "01000000"
@@ -52,7 +53,7 @@ class StandInNode:
         self.spools = self.session_dir / layout.WORK / layout.SPOOL
         self.spare = Path(layout.SHARED_MEMORY, layout.spare_spool_name(self.session_dir.name, self.id))
         self.raylet_log = self.logs / "raylet.out"
-        self.ledger = self.session_dir / layout.WORK / f"state-{self.id}.jsonl"
+        self.checkpoint = self.session_dir / layout.WORK / f"state-{self.id}.jsonl"
         self.env, self.prelude, self.clock = QUIET_HOST | (env or {}), prelude, clock
         self.agent = None
         self.bridge = Bridge()

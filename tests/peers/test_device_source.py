@@ -8,8 +8,8 @@ import pytest
 from rayvitals.causes import Cause, SourceState, Vendor
 from rayvitals.facts import DeviceFault, DeviceInventory, LibraryWithoutDevices, SourceReport, VersionsSeen
 from rayvitals.sources.devices import DeviceSource
-from rayvitals.sources.kernel_devices import device_fault
-from rayvitals.sources.kernel_log import KernelLogSource
+from rayvitals.sources.kernel.device_faults import device_fault
+from rayvitals.sources.kernel.log import KernelLogSource
 from tests.harness.fake_nvml import FakeNvml
 from tests.harness.waiting import wait_for
 

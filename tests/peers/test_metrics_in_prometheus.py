@@ -3,8 +3,8 @@ from contextlib import closing
 
 from prometheus_client import generate_latest
 
-from rayvitals.sinks.metrics import Metrics
-from rayvitals.sinks.port import MetricsPort
+from rayvitals.sinks.metrics.port import MetricsPort
+from rayvitals.sinks.metrics.sink import Metrics
 from tests.harness.prometheus import Prometheus, program
 from tests.harness.waiting import wait_for
 from tests.sinks.sample_events import NODE, one_of_each, rank

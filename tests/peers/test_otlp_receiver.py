@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 
 from rayvitals.causes import Phase
-from rayvitals.identifiers import group_trace_id
-from rayvitals.sinks.metrics import Metrics
-from rayvitals.sinks.otel import open_otel
+from rayvitals.diagnosis.identifiers import group_trace_id
+from rayvitals.sinks.metrics.sink import Metrics
+from rayvitals.sinks.otel.sink import open_otel
 from tests.harness.otlp import OtlpReceiver
 from tests.harness.waiting import wait_for
 from tests.sinks.sample_events import NODE, Heard, T, one_of_each, rank, report, worker

@@ -208,7 +208,7 @@ def test_its_children_end_as_ever_and_stay_silent(probed, method):
 def test_without_the_c_handler_it_promises_no_last_words_and_still_notes_os_exit(probed):
     code = f"""
         sys.modules["rayvitals.probe._last_words"] = None
-        from rayvitals import boot
+        from rayvitals.plugin import boot
         os.environ["RAYVITALS"] = "1"
         boot.start()
         signal.signal(signal.SIGTERM, lambda *_: os._exit(7))

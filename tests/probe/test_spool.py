@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from rayvitals import layout
 from rayvitals.probe.spool import SEGMENT_BYTES, UNREAD_SEGMENTS
+from rayvitals.system import layout
 from tests.probe.probed import NODE_ID
 
 NOTE = "from rayvitals.probe.spool import note\n"

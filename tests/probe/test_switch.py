@@ -60,7 +60,7 @@ def imports_of(file):
 def test_what_runs_in_rays_processes_imports_only_the_standard_library():
     unread = [
         *PACKAGE.glob("probe/*.py"),
-        *(PACKAGE / f"{name}.py" for name in ("boot", "supervisor", "preflight")),
+        *(PACKAGE / f"plugin/{name}.py" for name in ("boot", "supervisor", "preflight")),
     ]
     read, foreign = set(), set()
     while unread:

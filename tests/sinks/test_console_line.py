@@ -3,8 +3,8 @@ import pytest
 from rayvitals.causes import Cause, Component, Role
 from rayvitals.events import IncidentReported
 from rayvitals.incident import Incident
-from rayvitals.private_files import Folder
 from rayvitals.sinks.console import Console
+from rayvitals.system.private_files import Folder
 
 
 @pytest.fixture

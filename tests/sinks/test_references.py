@@ -4,9 +4,9 @@ from pathlib import Path
 
 from rayvitals import journal
 from rayvitals.events import RankChanged
-from rayvitals.sinks import metric_catalog as catalog
-from rayvitals.sinks.otel_groups import GroupTraces
-from rayvitals.sinks.otel_records import incident_log, worker_span
+from rayvitals.sinks.metrics import catalog
+from rayvitals.sinks.otel.group_traces import GroupTraces
+from rayvitals.sinks.otel.records import incident_log, worker_span
 from tests.sinks.sample_events import one_of_each, report
 
 DOCS = Path(__file__).parents[2] / "docs"

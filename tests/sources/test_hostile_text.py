@@ -2,9 +2,9 @@
 
 import pytest
 
-from rayvitals.sources.event_logs import event_facts
-from rayvitals.sources.output_text import ending_facts
-from tests.sources.ray_lines import T, failure_event, line, parsed, rulebook
+from rayvitals.sources.output.text import ending_facts
+from rayvitals.sources.ray_logs.event_logs import event_facts
+from tests.sources.ray_logs.ray_lines import T, failure_event, line, parsed, rulebook
 
 NESTED = '{"asctime":"x","a":' + "[" * 100_000 + "\n"
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from rayvitals.agent.startup import prepare_process, ray_version
 from rayvitals.agent.watch import AlreadyWatched, watch
 from rayvitals.node import Node
+from rayvitals.plugin.supervisor import ALREADY_WATCHED
 from rayvitals.settings import read_settings
-from rayvitals.sinks.port import MetricsPort
-from rayvitals.supervisor import ALREADY_WATCHED
+from rayvitals.sinks.metrics.port import MetricsPort
 
 
 def main() -> int:

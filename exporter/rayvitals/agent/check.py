@@ -6,8 +6,8 @@ from collections.abc import Iterator, Mapping
 
 from rayvitals.node import Node
 from rayvitals.settings import read_settings
-from rayvitals.sinks.metrics import Metrics
-from rayvitals.sinks.otel import open_otel
+from rayvitals.sinks.metrics.sink import Metrics
+from rayvitals.sinks.otel.sink import open_otel
 from rayvitals.sources.rule_files import load_rulebook
 
 

@@ -9,15 +9,15 @@ from pathlib import Path
 
 import psutil
 
-from rayvitals.boot import flags
 from rayvitals.causes import Component
 from rayvitals.node import Node
-from rayvitals.private_files import Folder
-from rayvitals.sources import raylet_log
-from rayvitals.sources.daemons import command_line, component
-from rayvitals.sources.hidden_raylet import socket_listed, state_is_fresh
-from rayvitals.sources.ray_entries import entries
-from rayvitals.sources.tail import Chunk, Tail
+from rayvitals.plugin.boot import flags
+from rayvitals.sources.files.tail import Chunk, Tail
+from rayvitals.sources.processes.daemons import command_line, component
+from rayvitals.sources.processes.hidden_raylet import socket_listed, state_is_fresh
+from rayvitals.sources.ray_logs import raylet_log
+from rayvitals.sources.ray_logs.entries import entries
+from rayvitals.system.private_files import Folder
 
 HEAD_BYTES = 1 << 18
 #: Stands in for a hidden raylet's pid where its log, being JSON, has none.

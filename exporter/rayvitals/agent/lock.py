@@ -3,7 +3,7 @@
 import os
 import sys
 
-from rayvitals.private_files import Folder
+from rayvitals.system.private_files import Folder
 
 
 def lock_name(node_id: str) -> str:

@@ -1,4 +1,4 @@
-"""One turn: ask the sources, let diagnosis conclude, tell the sinks. No part's failure stops another."""
+"""One tick: ask the sources, let diagnosis conclude, tell the sinks. No part's failure stops another."""
 
 import logging
 import select
@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from rayvitals import events, facts
-from rayvitals.agent.ledger import Ledger
+from rayvitals.agent.checkpoint import Checkpoint
 from rayvitals.causes import Role, SourceState
-from rayvitals.diagnosis.engine import Diagnosis
-from rayvitals.diagnosis.state import Moment
+from rayvitals.diagnosis.node.engine import Diagnosis
+from rayvitals.diagnosis.node.state import Moment
 from rayvitals.events import Event
 from rayvitals.facts import Fact
-from rayvitals.sinks.metrics import Metrics
+from rayvitals.sinks.metrics.sink import Metrics
 from rayvitals.sinks.sink import Sink
 from rayvitals.sources.source import Source
 
@@ -46,7 +46,7 @@ class Loop:
         diagnosis: Diagnosis,
         metrics: Metrics,
         sinks: Sequence[Sink],
-        ledger: Ledger,
+        checkpoint: Checkpoint,
         forget: Callable[[int], None],
         clock: Callable[[], Moment] = real_time,
     ) -> None:
@@ -55,12 +55,12 @@ class Loop:
         self.sinks = list(sinks)
         self._sources = sources
         self._metrics = metrics
-        self._ledger = ledger
+        self._checkpoint = checkpoint
         self._forget = forget
         self._clock = clock
         self._broken: dict[str, _Breakdown] = {}
         self._reports: dict[str, facts.SourceReport] = {}
-        self._last_turn = 0.0
+        self._last_tick = 0.0
         self._batch_seconds = BATCH_SECONDS
         self._told_ended: set[int] = set()
 
@@ -68,11 +68,11 @@ class Loop:
         for source in self._sources:
             self._guard(source.name, source.notice, fact)
 
-    def turn(self, extra: Sequence[Fact] = (), last: bool = False) -> list[Event]:
+    def tick(self, extra: Sequence[Fact] = (), last: bool = False) -> list[Event]:
         self._keep_a_copy()
         # Before the sources are asked, so that a verdict is due only by a time that they have all reached.
         now = self._clock()
-        self._last_turn = now.steady
+        self._last_tick = now.steady
         news = list(extra)
         for source in self._sources:
             news += self._poll(source)
@@ -80,12 +80,12 @@ class Loop:
         for sink in self.sinks:
             for event in self._guard(sink.name, sink.feedback) or ():
                 if isinstance(event, events.Dropped):
-                    # As a fact, so that the ledger has it and a restart does not lower the count.
+                    # As a fact, so that the checkpoint has it and a restart does not lower the count.
                     news.append(facts.RecordsDropped(source=sink.name, **vars(event)))
                 else:
                     concluded.append(event)
         due = self.diagnosis.next_due()
-        if news or last or (due is not None and due <= now.steady) or self._ledger.is_behind(now):
+        if news or last or (due is not None and due <= now.steady) or self._checkpoint.is_behind(now):
             concluded += self._conclude(news, now, last)
         concluded += self._breakdowns(now)
         self._batch_seconds = BATCH_SECONDS if concluded or due is not None else CALM_BATCH_SECONDS
@@ -103,7 +103,7 @@ class Loop:
         )
         descriptors = [self._guard(source.name, source.fileno) for source in working]
         urgent = descriptors[:1] if working[:1] == self._sources[:1] else []
-        since = self._clock().steady - self._last_turn
+        since = self._clock().steady - self._last_tick
         _sleep([], URGENT_BATCH_SECONDS - since)
         batch = self._batch_seconds - URGENT_BATCH_SECONDS - since
         if not _sleep(urgent, min(batch, wake - time.monotonic())):
@@ -111,8 +111,12 @@ class Loop:
 
     def _keep_a_copy(self) -> None:
         now = self._clock()
-        if self._ledger.wants_a_copy(now, lambda: all(self._guard(s.name, s.is_settled) for s in self.sinks)):
-            self._guard("ledger", self._ledger.write_copy, self.diagnosis.state, self._metrics.save(), now)
+        if self._checkpoint.wants_a_copy(
+            now, lambda: all(self._guard(s.name, s.is_settled) for s in self.sinks)
+        ):
+            self._guard(
+                "checkpoint", self._checkpoint.write_copy, self.diagnosis.state, self._metrics.save(), now
+            )
 
     def _poll(self, source: Source) -> list[Fact]:
         now = self._clock()
@@ -141,7 +145,7 @@ class Loop:
     def _conclude(self, news: list[Fact], now: Moment, last: bool) -> list[Event]:
         state = self.diagnosis.state
         concluded = self.diagnosis.step(news, now, last)
-        self._guard("ledger", self._ledger.write_turn, news, now, last)
+        self._guard("checkpoint", self._checkpoint.write_tick, news, now, last)
         # Out of sight of Ray's processes, only diagnosis knows which have ended.
         for pid in state.verdict_due.keys() - self._told_ended:
             self._tell_ended(pid)
@@ -151,7 +155,7 @@ class Loop:
         state = self.diagnosis.state
         for pid in self._told_ended - state.verdict_due.keys():
             self._told_ended.discard(pid)
-            if pid not in state.lives:
+            if pid not in state.processes:
                 for source in self._sources:
                     self._guard(source.name, source.forget, pid)
                 self._forget(pid)
@@ -168,12 +172,12 @@ class Loop:
         for source in self._sources if concluded else ():
             self._guard(source.name, source.learn, concluded)
         reports = (event for event in concluded if isinstance(event, events.IncidentReported))
-        if self.diagnosis.state.fall and any(report.incident.role is Role.ROOT for report in reports):
+        if self.diagnosis.state.node_failure and any(report.incident.role is Role.ROOT for report in reports):
             for sink in self.sinks:
                 self._guard(sink.name, sink.flush)
 
     def _breakdowns(self, now: Moment) -> list[Event]:
-        self._guard("diagnosis", self.diagnosis.raise_slips)
+        self._guard("diagnosis", self.diagnosis.raise_deferred_error)
         found: list[Event] = []
         sources = {source.name for source in self._sources}
         for name, breakdown in list(self._broken.items()):

@@ -7,29 +7,29 @@ from pathlib import Path
 
 from rayvitals import journal
 from rayvitals.causes import SourceState
-from rayvitals.diagnosis.matching import Rulebook
 from rayvitals.facts import SourceReport
 from rayvitals.node import Node
-from rayvitals.private_files import Folder
+from rayvitals.rules.matching import Rulebook
 from rayvitals.settings import Settings
 from rayvitals.sinks.console import Console
-from rayvitals.sinks.journal_files import JournalSink
-from rayvitals.sinks.metrics import Metrics
-from rayvitals.sinks.otel import open_otel
+from rayvitals.sinks.journal.sink import JournalSink
+from rayvitals.sinks.metrics.sink import Metrics
+from rayvitals.sinks.otel.sink import open_otel
 from rayvitals.sinks.sink import Sink
 from rayvitals.sinks.termination_log import TerminationLog
-from rayvitals.sources.daemons import Daemons, is_head
 from rayvitals.sources.devices import DeviceSource
-from rayvitals.sources.hidden_raylet import HiddenRaylet
-from rayvitals.sources.kernel_log import KernelLogSource
-from rayvitals.sources.log_folder import LogFolder
-from rayvitals.sources.oom_counters import OomCounters
-from rayvitals.sources.processes import Processes
-from rayvitals.sources.ray_logs import RayLogs
+from rayvitals.sources.files.log_folder import LogFolder
+from rayvitals.sources.kernel.log import KernelLogSource
+from rayvitals.sources.kernel.oom_counters import OomCounters
+from rayvitals.sources.kernel.tracefs import SignalTrace
+from rayvitals.sources.output.source import WorkerOutput
+from rayvitals.sources.processes.daemons import Daemons, is_head
+from rayvitals.sources.processes.exits import Processes
+from rayvitals.sources.processes.hidden_raylet import HiddenRaylet
+from rayvitals.sources.ray_logs.source import RayLogs
 from rayvitals.sources.source import Cursors, Source
-from rayvitals.sources.spool import Spools
-from rayvitals.sources.tracefs import SignalTrace
-from rayvitals.sources.worker_output import WorkerOutput
+from rayvitals.sources.spool.source import Spools
+from rayvitals.system.private_files import Folder
 
 log = logging.getLogger("rayvitals")
 

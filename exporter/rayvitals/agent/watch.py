@@ -9,31 +9,32 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import BinaryIO, TextIO
 
-from rayvitals import facts, journal, layout
-from rayvitals.agent.ledger import Ledger
+from rayvitals import facts, journal
+from rayvitals.agent.checkpoint import Checkpoint
 from rayvitals.agent.lock import lock_name, try_lock
 from rayvitals.agent.loop import Loop
 from rayvitals.agent.parts import open_journals, open_other_sinks, open_sources
 from rayvitals.causes import Component
-from rayvitals.diagnosis.engine import Diagnosis
-from rayvitals.diagnosis.state import State
+from rayvitals.diagnosis.node.engine import Diagnosis
+from rayvitals.diagnosis.node.state import State
 from rayvitals.events import Event, IncidentReported, SourceChanged
 from rayvitals.node import Node
-from rayvitals.private_files import Folder
 from rayvitals.settings import Settings
-from rayvitals.sinks.metrics import Metrics
-from rayvitals.sinks.port import MetricsPort
+from rayvitals.sinks.metrics.port import MetricsPort
+from rayvitals.sinks.metrics.sink import Metrics
+from rayvitals.sinks.metrics.snapshot import SnapshotPipe
 from rayvitals.sinks.sink import Sink
-from rayvitals.sinks.snapshot import SnapshotPipe
-from rayvitals.sources.log_folder import LogFolder, own_file
+from rayvitals.sources.files.log_folder import LogFolder, own_file
 from rayvitals.sources.rule_files import load_rulebook
+from rayvitals.system import layout
+from rayvitals.system.private_files import Folder
 
 #: After the raylet: how long its workers get to follow, and how long a driver to show how it ends.
 WORKERS_SECONDS, DRIVER_SECONDS = 5.0, 1.5
 #: Told to stop, we may be one of many that were, and the others' ends are worth a moment.
 STOP_SECONDS = 1.0
 CLOSE_SECONDS = 3.0
-#: The journal is written after the ledger, so it is offered so many of the last events again.
+#: The journal is written after the checkpoint, so it is offered so many of the last events again.
 OFFERED_AGAIN = 2048
 LOG_BYTES = 1 << 20
 
@@ -63,33 +64,33 @@ def watch(
         for problem in (*settings.problems, *refused):
             log.warning("%s", problem)
 
-        ledger, metrics = Ledger(work, node.node_id), Metrics(node)
-        held.callback(ledger.close)
-        diagnosis, unwritten = _resume(node, settings, ledger, metrics)
+        checkpoint, metrics = Checkpoint(work, node.node_id), Metrics(node)
+        held.callback(checkpoint.close)
+        diagnosis, unwritten = _resume(node, settings, checkpoint, metrics)
         journals = open_journals(node, settings)
         for sink in journals:
             sink.catch_up(unwritten)
         del unwritten
-        sources, reports = open_sources(node, raylet_pid, settings, logs, ledger.cursors, rulebook)
+        sources, reports = open_sources(node, raylet_pid, settings, logs, checkpoint.cursors, rulebook)
         for source in sources:
             held.callback(source.close)
         sinks: list[Sink] = [*journals, *open_other_sinks(node, settings, metrics, logs)]
-        loop = Loop(sources, diagnosis, metrics, sinks, ledger, logs.release)
-        for life in list(diagnosis.state.lives.values()):
+        loop = Loop(sources, diagnosis, metrics, sinks, checkpoint, logs.release)
+        for process in list(diagnosis.state.processes.values()):
             loop.tell_sources(
                 facts.ProcessStarted(
-                    time=life.started,
-                    source="ledger",
-                    pid=life.pid,
-                    worker_id=life.worker_id,
-                    component=life.component,
+                    time=process.started,
+                    source="checkpoint",
+                    pid=process.pid,
+                    worker_id=process.worker_id,
+                    component=process.component,
                 )
             )
         versions = facts.VersionsSeen(
             time=time.time(), source="agent", versions={"ray": node.ray_version or ""}
         )
-        loop.turn([versions, *(replace(report, time=time.time()) for report in reports)])
-        loop.turn()
+        loop.tick([versions, *(replace(report, time=time.time()) for report in reports)])
+        loop.tick()
         # Only now, so that no scrape sees the counts before they have caught up.
         if port is not None:
             port.metrics = metrics
@@ -136,12 +137,12 @@ def _close_quietly(stream: TextIO) -> None:
 
 
 def _resume(
-    node: Node, settings: Settings, ledger: Ledger, metrics: Metrics
+    node: Node, settings: Settings, checkpoint: Checkpoint, metrics: Metrics
 ) -> tuple[Diagnosis, list[Event]]:
     """Also returns what the journal may lack."""
-    diagnosis = Diagnosis(node, settings.stall_seconds, ledger.read_copy(metrics.restore))
+    diagnosis = Diagnosis(node, settings.stall_seconds, checkpoint.read_copy(metrics.restore))
     recent: deque[Event] = deque(maxlen=OFFERED_AGAIN)
-    for news, now, last in ledger.read_turns():
+    for news, now, last in checkpoint.read_ticks():
         concluded = diagnosis.step(news, now, last)
         # The states of sources are the old agent's, and this one finds its own.
         concluded = [event for event in concluded if not isinstance(event, SourceChanged)]
@@ -149,10 +150,10 @@ def _resume(
         with suppress(Exception):
             metrics.handle(concluded)
         recent += (event for event in concluded if not isinstance(event, IncidentReported))
-    # Those judged in the very last turn were not yet forgotten.
-    for file in [file for file in map(own_file, ledger.cursors) if file and file.kind != "driver"]:
-        if file.pid not in diagnosis.state.lives:
-            del ledger.cursors[file.name]
+    # Those judged in the very last tick were not yet forgotten.
+    for file in [file for file in map(own_file, checkpoint.cursors) if file and file.kind != "driver"]:
+        if file.pid not in diagnosis.state.processes:
+            del checkpoint.cursors[file.name]
     incidents = [
         IncidentReported(time=incident.last_time or 0, incident=incident, added=0, first=False)
         for incident in diagnosis.state.incidents.values()
@@ -164,7 +165,7 @@ def _run(loop: Loop, node: Node, stop: threading.Event) -> bool:
     state = loop.diagnosis.state
     raylet_gone = stopped = None
     while os.path.isdir(node.session_dir):
-        loop.turn()
+        loop.tick()
         now = time.monotonic()
         stopped = stopped or (now if stop.is_set() else None)
         raylet_gone = raylet_gone or (now if state.raylet_ended is not None else None)
@@ -177,16 +178,18 @@ def _run(loop: Loop, node: Node, stop: threading.Event) -> bool:
 
 
 def _worth_waiting(state: State, waited: float, node: Node) -> bool:
-    left = {life.component for life in state.lives.values()} if node.raylet_pid else set()
+    left = {process.component for process in state.processes.values()} if node.raylet_pid else set()
     busy = Component.WORKER in left or state.verdict_due or state.settle_due
     return bool(busy and waited < WORKERS_SECONDS) or (Component.DRIVER in left and waited < DRIVER_SECONDS)
 
 
 def _leave(loop: Loop, node_ended: bool) -> None:
-    lives = loop.diagnosis.state.lives.values()
-    orphans = [life.pid for life in lives if life.component is Component.WORKER and life.end is None]
+    processes = loop.diagnosis.state.processes.values()
+    orphans = [
+        process.pid for process in processes if process.component is Component.WORKER and process.end is None
+    ]
     gone = [facts.ProcessEnded(time=time.time(), source="agent", pid=pid, seen=False) for pid in orphans]
-    loop.turn(gone if node_ended and loop.diagnosis.state.raylet_ended else (), last=True)
+    loop.tick(gone if node_ended and loop.diagnosis.state.raylet_ended else (), last=True)
     deadline = time.monotonic() + CLOSE_SECONDS
     for sink in loop.sinks:
         with suppress(Exception):

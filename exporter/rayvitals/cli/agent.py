@@ -11,10 +11,10 @@ from pathlib import Path
 from rayvitals.agent.discovery import Unidentified, running_nodes
 from rayvitals.agent.startup import prepare_process
 from rayvitals.agent.watch import AlreadyWatched, watch
-from rayvitals.preflight import port_problem
+from rayvitals.plugin.preflight import port_problem
 from rayvitals.settings import Settings, read_settings
-from rayvitals.sinks.port import MetricsPort
-from rayvitals.temp_dir import ray_temp_dir
+from rayvitals.sinks.metrics.port import MetricsPort
+from rayvitals.system.temp_dir import ray_temp_dir
 
 DEFAULT_PORT = 9478
 LOOK_SECONDS = 1.0

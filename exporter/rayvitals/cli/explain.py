@@ -18,7 +18,7 @@ from rayvitals.explain.terminal import render, render_update
 from rayvitals.incident import Incident
 from rayvitals.masking import mask, printable
 from rayvitals.settings import Settings, read_settings
-from rayvitals.temp_dir import ray_temp_dir
+from rayvitals.system.temp_dir import ray_temp_dir
 
 UNREADABLE = 2
 POLL_SECONDS = 0.5

@@ -11,9 +11,10 @@ from pathlib import Path
 
 import psutil
 
-from rayvitals import journal, layout
-from rayvitals.relay import end_like, run_through
+from rayvitals import journal
+from rayvitals.cli.relay import end_like, run_through
 from rayvitals.settings import read_settings
+from rayvitals.system import layout
 
 #: Enough for a verdict on what died with the command, and for the journal to be written.
 VERDICT_SECONDS = 1.0
@@ -103,7 +104,7 @@ def _runs(pid: int) -> bool:
 
 def _has_agent(session: str) -> bool:
     from rayvitals.agent.lock import try_lock
-    from rayvitals.private_files import Folder
+    from rayvitals.system.private_files import Folder
 
     with suppress(OSError), Folder.open(Path(session, layout.WORK)) as work:
         for name in (name for name in work.names() if name.endswith(".lock")):

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from rayvitals.dashboards import SetupError
-from rayvitals.temp_dir import ray_temp_dir
+from rayvitals.system.temp_dir import ray_temp_dir
 
 RULES_FILE = "rayvitals.rules.yml"
 

@@ -12,7 +12,7 @@ import msgspec
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from rayvitals.doctor import errands, rank
+from rayvitals.doctor import rank, remote_tasks
 from rayvitals.doctor.check import Check, NodeReport, Status
 from rayvitals.doctor.drift import check_drift
 from rayvitals.doctor.group import Group, Outcome, check_group
@@ -40,7 +40,7 @@ def examine_cluster(
     except Exception as error:
         raise ConnectionError(f"could not join a running Ray at {address!r}: {error}") from error
     try:
-        ray.cloudpickle.register_pickle_by_value(errands)
+        ray.cloudpickle.register_pickle_by_value(remote_tasks)
         return _Cluster(deadline, under_runtime_env=bool(runtime_env)).examine()
     finally:
         ray.shutdown()
@@ -57,7 +57,7 @@ class _Cluster:
         }
 
     def examine(self) -> tuple[list[NodeReport], list[Check]]:
-        calls: list[Call] = [(name, errands.installed, ("rayvitals", "torch")) for name in self._nodes]
+        calls: list[Call] = [(name, remote_tasks.installed, ("rayvitals", "torch")) for name in self._nodes]
         patience = RUNTIME_ENV_SECONDS if self._under_runtime_env else START_SECONDS
         packages = dict(zip(self._nodes, self._run(calls, patience), strict=True))
         answering = {name: found for name, found in packages.items() if isinstance(found, list)}
@@ -90,7 +90,7 @@ class _Cluster:
         command = ["-m", "rayvitals", "doctor", "--json", "--timeout", str(self._deadline)]
         limit = START_SECONDS + 4 * self._deadline
         results = self._run(
-            [(name, errands.run_python, (command, limit)) for name in names], limit + START_SECONDS
+            [(name, remote_tasks.run_python, (command, limit)) for name in names], limit + START_SECONDS
         )
         reports = {}
         for name, result in zip(names, results, strict=True):
@@ -105,7 +105,7 @@ class _Cluster:
         return reports
 
     def _trial(self, groups: Sequence[Group], backend: str) -> list[list[Outcome]]:
-        ports = self._run([(group[0], errands.unused_port, ()) for group in groups], START_SECONDS)
+        ports = self._run([(group[0], remote_tasks.unused_port, ()) for group in groups], START_SECONDS)
         script, limit = inspect.getsource(rank), START_SECONDS + self._deadline
         calls: list[Call] = []
         for group, port in zip(groups, ports, strict=True):
@@ -113,7 +113,7 @@ class _Cluster:
                 master = self._nodes[group[0]]["NodeManagerAddress"]
                 for number, name in enumerate(group):
                     words = ("-c", script, backend, master, port, number, len(group), self._deadline)
-                    calls.append((name, errands.run_python, (list(map(str, words)), limit)))
+                    calls.append((name, remote_tasks.run_python, (list(map(str, words)), limit)))
         results = iter(self._run(calls, limit + START_SECONDS))
         return [
             [_outcome(next(results)) for _ in group]

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from rayvitals.causes import Cause, Vendor
-from rayvitals.diagnosis.advice import advice
-from rayvitals.diagnosis.precedence import strongest
+from rayvitals.causes import Cause, Vendor, advice
 from rayvitals.doctor.check import Check, Status
+from rayvitals.rules.precedence import strongest
 from rayvitals.sources.devices.child import Child
 from rayvitals.sources.devices.reading import Reading
 from rayvitals.sources.devices.source import NO_DEVICES

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rayvitals.doctor.check import Check, Status
-from rayvitals.temp_dir import ray_temp_dir
+from rayvitals.system.temp_dir import ray_temp_dir
 
 MIB, GIB = 2**20, 2**30
 # Ray warns from here on, and stops spilling objects.

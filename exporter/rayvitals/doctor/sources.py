@@ -12,10 +12,10 @@ from rayvitals.causes import Cause, SourceState
 from rayvitals.doctor.check import Check, Status
 from rayvitals.facts import DeviceFault, SourceReport
 from rayvitals.settings import Settings, switch
-from rayvitals.sources.exit_status import exit_status_available
-from rayvitals.sources.kernel_log import KMSG, KernelLogSource
+from rayvitals.sources.kernel.log import KMSG, KernelLogSource
+from rayvitals.sources.kernel.tracefs import tracefs_root
+from rayvitals.sources.processes.exit_status import exit_status_available
 from rayvitals.sources.rule_files import load_rulebook
-from rayvitals.sources.tracefs import tracefs_root
 
 RECENT_SECONDS = 3600
 

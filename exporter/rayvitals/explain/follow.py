@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rayvitals import journal
-from rayvitals.diagnosis.history import History
+from rayvitals.diagnosis.cluster.history import History
 from rayvitals.explain.archives import CHUNK
 from rayvitals.explain.journals import JournalReader
 from rayvitals.explain.report import conclude

@@ -3,7 +3,7 @@
 import re
 
 from rayvitals import journal
-from rayvitals.diagnosis.history import History
+from rayvitals.diagnosis.cluster.history import History
 from rayvitals.node import Node
 
 MAX_LINE = 4 << 20

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from rayvitals.diagnosis.history import History
-from rayvitals.diagnosis.linking import news_in
+from rayvitals.diagnosis.cluster.history import History
+from rayvitals.diagnosis.cluster.linking import news_in
 from rayvitals.explain.inputs import Inputs, Problems, Text
 from rayvitals.explain.journals import JournalReader, is_journal, is_reformatted_journal
 from rayvitals.explain.report import Report, UnreadNode, conclude
@@ -17,8 +17,8 @@ from rayvitals.node import Node
 from rayvitals.settings import Settings
 
 if TYPE_CHECKING:
-    from rayvitals.diagnosis.matching import Rulebook
     from rayvitals.explain.session import SessionReplay
+    from rayvitals.rules.matching import Rulebook
 
 MAX_CONSOLE_INCIDENTS = 20_000
 
@@ -109,7 +109,7 @@ class Reading:
         return reader.records > 0
 
     def _read_console(self, text: Text, consoles: list[list[Incident]]) -> None:
-        from rayvitals.explain.console import ConsoleReader
+        from rayvitals.sources.console.reader import ConsoleReader
 
         reader = ConsoleReader(self._rulebook, text.name)
         for chunk in text.chunks:

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime, timezone
 
-from rayvitals.diagnosis.bad_node import blame
-from rayvitals.diagnosis.history import History, Life
-from rayvitals.diagnosis.linking import best_first, combine, link
-from rayvitals.diagnosis.links import Links
-from rayvitals.diagnosis.notes import Note, crash_loops, node_differences
+from rayvitals.diagnosis.cluster.bad_node import blame
+from rayvitals.diagnosis.cluster.history import History, Life
+from rayvitals.diagnosis.cluster.incident_graph import Links
+from rayvitals.diagnosis.cluster.linking import combine, link
+from rayvitals.diagnosis.cluster.notes import Note, crash_loops, node_differences
+from rayvitals.diagnosis.cluster.root import best_first
 from rayvitals.incident import Evidence, Incident
 from rayvitals.masking import mask
 

@@ -6,17 +6,17 @@ from pathlib import PurePosixPath
 
 from rayvitals import facts, journal
 from rayvitals.causes import Component
-from rayvitals.diagnosis.engine import Diagnosis
-from rayvitals.diagnosis.matching import Rulebook
-from rayvitals.diagnosis.state import Moment
+from rayvitals.diagnosis.node.engine import Diagnosis
+from rayvitals.diagnosis.node.state import Moment
 from rayvitals.events import Event, IncidentReported
 from rayvitals.facts import Fact, ProcessFact
 from rayvitals.node import Node
-from rayvitals.sources import core_log, event_logs, raylet_log
-from rayvitals.sources.log_folder import OwnFile, own_file
-from rayvitals.sources.output_text import ENDING_BYTES, ending_facts, output_facts
-from rayvitals.sources.ray_entries import entries, last_words
-from rayvitals.sources.tail import LONGEST_LINE, Chunk
+from rayvitals.rules.matching import Rulebook
+from rayvitals.sources.files.log_folder import OwnFile, own_file
+from rayvitals.sources.files.tail import LONGEST_LINE, Chunk
+from rayvitals.sources.output.text import ENDING_BYTES, ending_facts, output_facts
+from rayvitals.sources.ray_logs import core_log, event_logs, raylet_log
+from rayvitals.sources.ray_logs.entries import entries, last_words
 
 _BACKUP = re.compile(r"\.\d+$|\.\d+(?=\.log$)")
 #: Copying a folder loses its files' times, and events are dated in another zone than logs.

@@ -1,4 +1,4 @@
-"""Plays a few scenes on a private local Ray, and shows Ray's account of each beside ours."""
+"""Plays a few scenarios on a private local Ray, and shows Ray's account of each beside ours."""
 
 import importlib.util
 import json
@@ -18,7 +18,7 @@ from typing import Any, TypeVar
 import psutil
 
 from rayvitals.explain import read_report
-from rayvitals.faults.catalogue import MARK, SCENES, rays_gist
+from rayvitals.faults.catalogue import MARK, SCENARIOS, rays_gist
 from rayvitals.faults.sandbox import private_environment
 from rayvitals.incident import Incident
 from rayvitals.masking import printable
@@ -43,7 +43,7 @@ def play() -> None:
         started = next(told)
         session = str(folder / "ray" / "session_latest")
         for number, name in enumerate(names, 1):
-            title = SCENES[name].title if name in SCENES else "A healthy two-rank gloo group, with DDP"
+            title = SCENARIOS[name].title if name in SCENARIOS else "A healthy two-rank gloo group, with DDP"
             print(f"\n[{number}/{len(names)}] {title}", flush=True)
             _show(name, next(told), session, lambda: _scrape(started, token))
         print("\nOn Ray's own metrics port (without zeros, buckets, and Ray's two labels):")
@@ -127,7 +127,7 @@ def _private_ray(names: list[str]) -> Iterator[tuple[Path, str, Iterator[dict[st
     env = private_environment(folder) | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
     with open(folder / "driver.log", "w") as errors:
         driver = subprocess.Popen(
-            [sys.executable, "-m", "rayvitals.faults.stage", "local", *names],
+            [sys.executable, "-m", "rayvitals.faults.runner", "local", *names],
             env=env,
             cwd=folder,
             stdin=subprocess.PIPE,

@@ -2,7 +2,7 @@
 
 import os
 
-from rayvitals import layout
+from rayvitals.system import layout
 
 
 def arm(component: str | None, flags: dict[str, str]) -> None:
@@ -11,10 +11,8 @@ def arm(component: str | None, flags: dict[str, str]) -> None:
     from rayvitals.probe.hooks import after_import, before_import
 
     disabled = os.environ.get("RAYVITALS_DISABLE", "").lower().replace(" ", "").split(",")
-    if component is None:
-        launch.warn_at_launch()
-        if os.environ.get(layout.RUN_NOTES):
-            launch.note_for_run()
+    if component is None and os.environ.get(layout.RUN_NOTES):
+        launch.note_for_run()
     if "probe" in disabled:
         return
     if component is None:

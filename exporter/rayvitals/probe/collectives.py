@@ -8,14 +8,14 @@ from typing import Any
 
 from rayvitals.probe import context, setups, spool
 from rayvitals.probe.hooks import After, after_import, observe, quietly
-from rayvitals.probe.setups import Seat
+from rayvitals.probe.setups import Membership
 
 C10D = "torch.distributed.distributed_c10d"
 RANK_VARIABLES = frozenset({"MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE"})
 
 #: "world": torch's default group. "expected": one that this rank has not called yet. "sharded": FSDP2's.
-_seats: dict[str, Seat] = {}
-_ray_seats: dict[str, Seat] = {}
+_memberships: dict[str, Membership] = {}
+_ray_memberships: dict[str, Membership] = {}
 
 
 def hook() -> None:
@@ -65,7 +65,9 @@ def _patch_ray_groups(module: Any) -> None:
     observe(module.GroupManager, "destroy_collective_group", _before_ray_destroy)
 
 
-def _seat(address: str, rank: Any, world_size: Any, backend: Any, ranks: list[int] | None = None) -> Seat:
+def _membership(
+    address: str, rank: Any, world_size: Any, backend: Any, ranks: list[int] | None = None
+) -> Membership:
     name = str(getattr(backend, "value", backend) or "unknown").lower()
     return {
         "address": address,
@@ -76,7 +78,9 @@ def _seat(address: str, rank: Any, world_size: Any, backend: Any, ranks: list[in
     }
 
 
-def _world_seat(backend: Any, init_method: str | None, world_size: int, rank: int, store: Any = None) -> Seat:
+def _world_membership(
+    backend: Any, init_method: str | None, world_size: int, rank: int, store: Any = None
+) -> Membership:
     url, _, query = (init_method or "env://").partition("?")
     given = dict(pair.partition("=")[::2] for pair in query.split("&"))
     while hasattr(store, "underlying_store"):
@@ -87,7 +91,7 @@ def _world_seat(backend: Any, init_method: str | None, world_size: int, rank: in
         address = f"{os.environ.get('MASTER_ADDR')}:{os.environ.get('MASTER_PORT')}"
     else:
         address = url.removeprefix("tcp://")
-    return _seat(
+    return _membership(
         address,
         rank if rank >= 0 else given.get("rank") or os.environ["RANK"],
         world_size if world_size > 0 else given.get("world_size") or os.environ["WORLD_SIZE"],
@@ -95,32 +99,32 @@ def _world_seat(backend: Any, init_method: str | None, world_size: int, rank: in
     )
 
 
-def _expect(seat: Seat | None) -> Seat | None:
+def _expect(membership: Membership | None) -> Membership | None:
     """Replaces the group that this rank is expected in. Returns the earlier one."""
-    earlier = _seats.pop("expected", None)
-    if seat is not None:
-        _seats["expected"] = seat
+    earlier = _memberships.pop("expected", None)
+    if membership is not None:
+        _memberships["expected"] = membership
     return earlier
 
 
-def _same_place(one: Seat, other: Seat) -> bool:
+def _same_place(one: Membership, other: Membership) -> bool:
     return (one["address"], one["rank"]) == (other["address"], other["rank"])
 
 
-def _announce(seat: Seat) -> None:
-    if not spool.active() or "world" in _seats:
+def _announce(membership: Membership) -> None:
+    if not spool.active() or "world" in _memberships:
         return
-    earlier = _expect(seat)
-    if earlier is not None and not _same_place(earlier, seat):
+    earlier = _expect(membership)
+    if earlier is not None and not _same_place(earlier, membership):
         setups.leave(earlier)
-    if earlier != seat:
-        setups.join(seat)
+    if earlier != membership:
+        setups.join(membership)
 
 
 def announce_from_environment() -> None:
     """A rank that has been told its place is a member, even if it never reaches the rendezvous."""
     if all(name in os.environ for name in RANK_VARIABLES):
-        _announce(_world_seat(None, None, -1, -1))
+        _announce(_world_membership(None, None, -1, -1))
 
 
 def _watch_environment(environment: Any) -> None:
@@ -139,7 +143,7 @@ def _watch_environment(environment: Any) -> None:
 def _before_train(
     backend: str, world_rank: int, world_size: int, init_method: str, *_: Any, **__: Any
 ) -> None:
-    _announce(_world_seat(backend, init_method, world_size, world_rank))
+    _announce(_world_membership(backend, init_method, world_size, world_rank))
 
 
 def _before_init(
@@ -152,17 +156,17 @@ def _before_init(
     *_: Any,
     **__: Any,
 ) -> After:
-    seat = _world_seat(backend, init_method, world_size, rank, store)
+    membership = _world_membership(backend, init_method, world_size, rank, store)
     expected = _expect(None)
-    if expected is not None and not _same_place(expected, seat):
+    if expected is not None and not _same_place(expected, membership):
         setups.leave(expected)
-    end = setups.begin(seat, "rendezvous")
+    end = setups.begin(membership, "rendezvous")
 
     def after(result: object, error: BaseException | None) -> None:
         if error is None:
-            seat["backend"] = quietly(_backend_in_use) if backend is None else seat["backend"]
-            seat["backend"] = seat["backend"] or "unknown"
-            _seats["world"] = seat
+            membership["backend"] = quietly(_backend_in_use) if backend is None else membership["backend"]
+            membership["backend"] = membership["backend"] or "unknown"
+            _memberships["world"] = membership
         if end is not None:
             end(result, error)
 
@@ -174,8 +178,8 @@ def _backend_in_use() -> str:
     return str(sys.modules[C10D].get_backend_config()).rpartition(":")[2]
 
 
-def _subgroup_seat(ranks: Any, backend: Any) -> Seat | None:
-    world = _seats["world"]
+def _subgroup_membership(ranks: Any, backend: Any) -> Membership | None:
+    world = _memberships["world"]
     # Anything else might be an iterator, which reading would use up.
     if not isinstance(ranks, list | tuple | range | None):
         return None
@@ -183,23 +187,23 @@ def _subgroup_seat(ranks: Any, backend: Any) -> Seat | None:
     if world["rank"] not in members:
         return None
     backend = backend or world["backend"]
-    return _seat(world["address"], members.index(world["rank"]), len(members), backend, members)
+    return _membership(world["address"], members.index(world["rank"]), len(members), backend, members)
 
 
 def _before_new_group(
     ranks: Any = None, timeout: object = None, backend: Any = None, *_: Any, **__: Any
 ) -> After | None:
-    seat = _subgroup_seat(ranks, backend)
-    return None if seat is None else setups.begin(seat, "rendezvous")
+    membership = _subgroup_membership(ranks, backend)
+    return None if membership is None else setups.begin(membership, "rendezvous")
 
 
 def _before_wrap(_: object, module: Any = None, *args: Any, **kwargs: Any) -> After | None:
     c10d, group = sys.modules[C10D], kwargs.get("process_group")
-    seat: Seat | None = _seats["world"]
+    membership: Membership | None = _memberships["world"]
     if isinstance(group, c10d.ProcessGroup) and group is not c10d.GroupMember.WORLD:
-        seat = _subgroup_seat(c10d.get_process_group_ranks(group), c10d.get_backend(group))
+        membership = _subgroup_membership(c10d.get_process_group_ranks(group), c10d.get_backend(group))
     device = quietly(_model_device, module)
-    return None if seat is None else setups.begin(seat, "model_wrap", model_device=device)
+    return None if membership is None else setups.begin(membership, "model_wrap", model_device=device)
 
 
 def _model_device(model: Any) -> str | None:
@@ -215,30 +219,32 @@ def _model_device(model: Any) -> str | None:
 
 def _before_fully_shard(module: Any = None, *_: Any, **__: Any) -> After | None:
     # Called once for each layer; the first stands for them all.
-    if _seats.get("sharded") is _seats["world"]:
+    if _memberships.get("sharded") is _memberships["world"]:
         return None
-    _seats["sharded"] = _seats["world"]
+    _memberships["sharded"] = _memberships["world"]
     return _before_wrap(None, module)
 
 
 def _before_destroy(group: object = None) -> None:
     if group is None or group is sys.modules[C10D].GroupMember.WORLD:
-        setups.leave(_seats.pop("world"))
+        setups.leave(_memberships.pop("world"))
 
 
 def _before_ray_group(
     _: object, backend: Any, world_size: int, rank: int, group_name: str, *args: Any, **kwargs: Any
 ) -> After | None:
-    seat = _seat(f"ray.util.collective:{group_name}", rank, world_size, backend)
-    _ray_seats[group_name] = seat
-    return setups.begin(seat, "rendezvous")
+    membership = _membership(f"ray.util.collective:{group_name}", rank, world_size, backend)
+    _ray_memberships[group_name] = membership
+    return setups.begin(membership, "rendezvous")
 
 
 def _before_ray_communicator(*_: Any, **__: Any) -> After | None:
     """Ray's NCCL groups connect at first use. The call names no group, so only a lone one is timed."""
-    (seat,) = (seat for seat in _ray_seats.values() if seat["backend"] == "nccl")
-    return setups.begin(seat, "rendezvous")
+    (membership,) = (
+        membership for membership in _ray_memberships.values() if membership["backend"] == "nccl"
+    )
+    return setups.begin(membership, "rendezvous")
 
 
 def _before_ray_destroy(_: object, group_name: str) -> None:
-    setups.leave(_ray_seats.pop(group_name))
+    setups.leave(_ray_memberships.pop(group_name))

@@ -1,23 +1,11 @@
-"""In the process that starts a node (`ray start`, or a driver): warnings, and stopping on purpose."""
+"""In the process that starts a node (`ray start`, or a driver): whose node it is, and stopping it on purpose."""
 
 import os
 import sys
 from typing import Any
 
-from rayvitals import layout
 from rayvitals.probe.hooks import After, after_import, observe
-
-
-def warn_at_launch(problem: str | None = None) -> None:
-    """The agent has no console, so what can be known now is said here, where someone is looking."""
-
-    def before_raylet(*args: Any, **kwargs: Any) -> None:
-        from rayvitals.preflight import launch_problems
-
-        for message in [problem] if problem else launch_problems(os.environ):
-            print(f"rayvitals: {message}", file=sys.stderr)
-
-    after_import("ray._private.node", lambda module: observe(module.Node, "start_raylet", before_raylet))
+from rayvitals.system import layout
 
 
 def note_for_run() -> None:

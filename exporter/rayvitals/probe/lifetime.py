@@ -5,9 +5,9 @@ import os
 import sys
 from typing import Any
 
-from rayvitals import layout
 from rayvitals.probe import collectives, context, devices, endings, errors, spool
 from rayvitals.probe.hooks import After, after_import, observe, quietly
+from rayvitals.system import layout
 
 _hooked: list[bool] = []
 

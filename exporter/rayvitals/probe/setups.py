@@ -10,7 +10,7 @@ from rayvitals.probe.hooks import After, quietly
 from rayvitals.probe.timer import Timer
 
 #: `address`, `ranks` (None for the whole world), `rank`, `world_size` and `backend`.
-Seat = dict[str, Any]
+Membership = dict[str, Any]
 
 #: A late rank's stack is taken just before the others' wait counts as a stall.
 BEFORE_STALL = 0.9
@@ -19,28 +19,28 @@ _threads_in_setup: set[int] = set()
 _lateness: list[Timer] = []
 
 
-def join(seat: Seat) -> None:
-    spool.note("member", **seat, job_id=context.job_id())
-    _expect_next_phase(seat)
+def join(membership: Membership) -> None:
+    spool.note("member", **membership, job_id=context.job_id())
+    _expect_next_phase(membership)
 
 
-def leave(seat: Seat) -> None:
+def leave(membership: Membership) -> None:
     _stop_expecting()
-    spool.note("left", **seat, job_id=context.job_id())
+    spool.note("left", **membership, job_id=context.job_id())
 
 
-def begin(seat: Seat, phase: str, **details: Any) -> After | None:
+def begin(membership: Membership, phase: str, **details: Any) -> After | None:
     """Only the outermost call is timed: DDP and Ray's groups make groups of their own."""
     thread = _thread.get_ident()
     if thread in _threads_in_setup or not spool.active():
         return None
     _stop_expecting()
-    fields = {**seat, "phase": phase, "job_id": context.job_id()}
+    fields = {**membership, "phase": phase, "job_id": context.job_id()}
     spool.note(
         "setup_began",
         **fields,
         **details,
-        stack=stacks.spell_stack(stacks.caller()),
+        stack=stacks.format_stack(stacks.caller()),
         settings=context.collective_settings(),
         versions=context.versions(),
     )
@@ -51,22 +51,22 @@ def begin(seat: Seat, phase: str, **details: Any) -> After | None:
         _threads_in_setup.discard(thread)
         seconds = time.monotonic() - began
         # The backend may have been chosen during the call.
-        outcome = {**fields, "backend": seat["backend"], "seconds": seconds, "ok": error is None}
+        outcome = {**fields, "backend": membership["backend"], "seconds": seconds, "ok": error is None}
         if isinstance(error, Exception):
             errors.mark_seen(error, "setup")
             outcome["error"] = quietly(errors.describe, error, stacks.caller())
         spool.note("setup_ended", **outcome)
         if error is None and phase == "rendezvous":
-            _expect_next_phase(seat)
+            _expect_next_phase(membership)
 
     return end
 
 
-def _expect_next_phase(seat: Seat) -> None:
+def _expect_next_phase(membership: Membership) -> None:
     from rayvitals.settings import read_settings
 
     def note_stack() -> None:
-        spool.note("member", **seat, job_id=job_id, stack=stacks.busy_threads())
+        spool.note("member", **membership, job_id=job_id, stack=stacks.busy_threads())
 
     _stop_expecting()
     job_id = context.job_id()

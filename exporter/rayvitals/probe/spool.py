@@ -8,8 +8,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from rayvitals import layout
 from rayvitals.probe.hooks import quietly
+from rayvitals.system import layout
 
 SEGMENT_BYTES = 256 * 1024
 UNREAD_SEGMENTS = 4

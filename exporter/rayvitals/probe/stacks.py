@@ -53,24 +53,24 @@ def users_place(places: Iterable[Place]) -> str | None:
     """The innermost line of the job's own files, or else of a library that it uses."""
     chosen = [place for place in places if not is_infrastructure(place[0])]
     own = [place for place in chosen if "-packages" not in place[0]]
-    return _spell((own or chosen)[0]) if chosen else None
+    return _format((own or chosen)[0]) if chosen else None
 
 
 def user_line(frame: FrameType | None) -> str | None:
     return users_place(outward(frame))
 
 
-def spell_stack(frame: FrameType | None) -> str:
+def format_stack(frame: FrameType | None) -> str:
     places = [place for place in outward(frame) if not place[0].startswith(_PROBE)]
-    return "\n".join(map(_spell, places[:DEPTH]))
+    return "\n".join(map(_format, places[:DEPTH]))
 
 
 def busy_threads() -> str:
     """The stacks of the threads that run the job's code, or of all where none does."""
     frames = [frame for thread, frame in sys._current_frames().items() if thread != _thread.get_ident()]
     busy = [frame for frame in frames if user_line(frame)]
-    return "\n\n".join(map(spell_stack, (busy or frames)[:4]))
+    return "\n\n".join(map(format_stack, (busy or frames)[:4]))
 
 
-def _spell(place: Place) -> str:
+def _format(place: Place) -> str:
     return f"{place[0]}:{place[1]} in {place[2]}"

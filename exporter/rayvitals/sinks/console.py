@@ -7,8 +7,8 @@ from contextlib import suppress
 from rayvitals.causes import Cause, Component, Role, SourceState
 from rayvitals.events import Event, IncidentReported, SourceChanged
 from rayvitals.masking import printable
-from rayvitals.private_files import Folder
 from rayvitals.sinks.sink import Sink
+from rayvitals.system.private_files import Folder
 
 #: Forwarded to every driver.
 NODE_STDERR = "raylet.err"

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime, timezone
 
 from rayvitals.causes import Role, SourceState
-from rayvitals.diagnosis.precedence import explains
 from rayvitals.events import Event, IncidentReported
 from rayvitals.incident import Incident
 from rayvitals.masking import printable
+from rayvitals.rules.precedence import explains
 from rayvitals.sinks.feedback import Feedback
 from rayvitals.sinks.sink import Sink
 

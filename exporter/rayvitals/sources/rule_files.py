@@ -10,14 +10,13 @@ from typing import Any, TypeVar
 import re2
 import yaml
 
-from rayvitals.causes import Cause, Vendor
-from rayvitals.diagnosis.advice import advice, meaning
-from rayvitals.diagnosis.matching import Rulebook
-from rayvitals.diagnosis.patterns import fault_in
-from rayvitals.diagnosis.rule import Rule
+from rayvitals.causes import Cause, Vendor, advice, meaning
 from rayvitals.masking import printable
+from rayvitals.rules.matching import Rulebook
+from rayvitals.rules.patterns import fault_in
+from rayvitals.rules.rule import Rule
 
-BUILT_IN = Path(__file__).parent.parent / "diagnosis" / "rules"
+BUILT_IN = Path(__file__).parent.parent / "rules" / "builtin"
 _LARGEST_FILE = 1 << 20
 _TEXTS = ("id", "cause", "summary", "advice", "vendor")
 _LISTS = ("match", "unless", "examples", "counterexamples", "only_with")

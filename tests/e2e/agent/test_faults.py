@@ -14,7 +14,7 @@ import pytest
 from rayvitals.events import SourceChanged
 from tests.harness.stand_in import StandInNode, append
 from tests.harness.waiting import free_port, wait_for
-from tests.sinks.test_otel import Endpoint
+from tests.sinks.otel.test_sink import Endpoint
 
 RAISING = """
 from rayvitals.{0} import {1}
@@ -30,8 +30,8 @@ def hanging(*args, real=os.makedirs, **options):
         time.sleep(0.05)
     real(*args, **options)
 os.makedirs = hanging
-from rayvitals.sinks import journal_files
-journal_files.HUNG_SECONDS = 0.1
+from rayvitals.sinks.journal import sink
+sink.HUNG_SECONDS = 0.1
 """
 STEPPING = """
 import os, time
@@ -63,7 +63,9 @@ def test_a_full_disk_is_reported_and_loses_nothing(tmp_path):
         node.wait_for_metric("source_state", source="journal", state="broken")
         (tmp_path / "filling").unlink()
         node.assert_accounts(workers)
-        wait_for(lambda: b"native_crash" in node.ledger.read_bytes().partition(b"metrics")[0], "a new copy")
+        wait_for(
+            lambda: b"native_crash" in node.checkpoint.read_bytes().partition(b"metrics")[0], "a new copy"
+        )
         node.stop_agent(signal.SIGKILL)
         node.start_agent()
         node.assert_accounts(workers)

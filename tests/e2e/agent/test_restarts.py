@@ -12,7 +12,7 @@ import pytest
 from prometheus_client import CollectorRegistry
 
 from rayvitals.events import WorkerSpawned
-from rayvitals.supervisor import ALREADY_WATCHED, Supervisor
+from rayvitals.plugin.supervisor import ALREADY_WATCHED, Supervisor
 from tests.harness.stand_in import append
 from tests.harness.waiting import wait_for
 
@@ -33,7 +33,7 @@ EXITED = "any(type(event).__name__ == 'WorkerExited' for event in args[1])"
 def test_kills_at_seeded_moments_lose_and_double_nothing(node):
     chance = random.Random(9)
     # Small, so that kills also fall around new copies.
-    node.prelude = "from rayvitals.agent import ledger; ledger.TURN_BYTES = 1"
+    node.prelude = "from rayvitals.agent import checkpoint; checkpoint.TICK_BYTES = 1"
     node.start_agent()
     live, crashed, retired = [node.spawn() for _ in range(10)], [], []
     for _ in range(6):
@@ -59,7 +59,7 @@ def test_kills_at_seeded_moments_lose_and_double_nothing(node):
         ("sinks.journal_rotation", "JournalFiles", "append", "b'worker_exited' in args[2]"),
         ("sources.spool", "Spools", "_delete", "True"),
     ],
-    ids=["before the ledger", "before the journal", "after the journal", "after deleting a spool"],
+    ids=["before the checkpoint", "before the journal", "after the journal", "after deleting a spool"],
 )
 def test_a_kill_at_each_step_of_a_verdict_loses_and_doubles_nothing(node, module, owner, method, test):
     node.prelude = DIE_AFTER.format(module=module, owner=owner, method=method, test=test)
@@ -115,7 +115,7 @@ def test_torn_last_records_are_passed_over(node):
     node.crash(first)
     node.assert_accounts([first])
     node.stop_agent(signal.SIGKILL)
-    for path in (node.ledger, second.spool, *node.logs.glob("rayvitals/journal-*")):
+    for path in (node.checkpoint, second.spool, *node.logs.glob("rayvitals/journal-*")):
         append(path, '{"kind": "exi')
     node.start_agent()
     node.crash(second)
@@ -123,9 +123,9 @@ def test_torn_last_records_are_passed_over(node):
     assert node.metric("dropped_total", kind="spool_record") == 1
 
 
-def test_a_ledger_of_rubbish_does_not_keep_the_agent_down(node):
+def test_a_checkpoint_of_rubbish_does_not_keep_the_agent_down(node):
     worker = node.spawn()
-    node.ledger.write_text('{"state": {}, "metrics": 5, "cursors": {"raylet.out": 1}}\n')
+    node.checkpoint.write_text('{"state": {}, "metrics": 5, "cursors": {"raylet.out": 1}}\n')
     node.start_agent()
     node.crash(worker)
     node.assert_accounts([worker])

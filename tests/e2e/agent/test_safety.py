@@ -47,8 +47,8 @@ def test_planted_links_are_neither_read_nor_written(node, tmp_path, planted):
     if planted == "files":
         journals.mkdir()
         links = [
-            node.ledger,
-            work / f"{node.ledger.name}.new",
+            node.checkpoint,
+            work / f"{node.checkpoint.name}.new",
             worker.out,
             worker.spool,
             node.logs / "raylet.err",

@@ -61,14 +61,14 @@ class Health:
         # A GPU that needs a reset often answers as if all were well, so an answer alone proves nothing.
         cleared = {device.index for device in reading.devices if device.cleared}
         known = self.known()
-        for name, stage in self._section("hit").items():
+        for name, runner in self._section("hit").items():
             # A switch is not in the inventory; it is judged by all the GPUs together.
             judged_by = {name} if name in known else set(known)
             if not judged_by:
                 continue
             if not judged_by <= answering:
                 self._cursors[f"{self._prefix}hit {name}"] = WENT_DOWN
-            elif stage == WENT_DOWN or name in cleared:
+            elif runner == WENT_DOWN or name in cleared:
                 self.clear(name)
 
     def _section(self, name: str) -> dict[str, int]:

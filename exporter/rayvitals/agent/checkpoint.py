@@ -1,0 +1,167 @@
+"""What lets a killed agent carry on where it was: a copy of its state, then every tick since."""
+
+import os
+from collections.abc import Callable, Iterator, MutableMapping
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from rayvitals import facts
+from rayvitals.diagnosis.node.state import Moment, State
+from rayvitals.facts import Fact
+from rayvitals.system.private_files import Folder
+
+#: The ticks are folded into a new copy once they outweigh this, and the copy itself.
+TICK_BYTES = 1 << 20
+#: How long cursors that moved without news may go unsaved, and how long after a failed copy to try again.
+PAUSE_SECONDS = 5.0
+_FACTS = {
+    name: kind for name, kind in vars(facts).items() if isinstance(kind, type) and issubclass(kind, Fact)
+}
+_DAMAGE = (OSError, KeyError, ValueError, RecursionError, msgspec.MsgspecError)
+
+
+class TrackedCursors(MutableMapping[str, int]):
+    def __init__(self) -> None:
+        self.all: dict[str, int] = {}
+        self.unsaved: dict[str, int | None] = {}
+
+    def __getitem__(self, key: str) -> int:
+        return self.all[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self.all
+
+    def __setitem__(self, key: str, value: int) -> None:
+        self.all[key] = self.unsaved[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        del self.all[key]
+        self.unsaved[key] = None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.all)
+
+    def __len__(self) -> int:
+        return len(self.all)
+
+
+class _Copy(msgspec.Struct):
+    state: State
+    metrics: Any
+    cursors: dict[str, int]
+
+
+class _Tick(msgspec.Struct):
+    now: Moment
+    news: list[tuple[str, msgspec.Raw]]
+    cursors: dict[str, int | None]
+    last: bool = False
+
+
+class Checkpoint:
+    """Best effort: without a writable folder the agent works on, and a restart reads the logs anew."""
+
+    def __init__(self, folder: Folder | None, node_id: str) -> None:
+        self.cursors = TrackedCursors()
+        self._folder = folder
+        self._name = f"state-{node_id}.jsonl"
+        self._descriptor: int | None = None
+        self._copy_bytes = self._tick_bytes = 0
+        self._next_try = self._last_tick = 0.0
+
+    def read_copy(self, restore_metrics: Callable[[Any], None]) -> State | None:
+        with suppress(*_DAMAGE):
+            if self._folder is not None:
+                with open(self._folder.open_file(self._name, os.O_RDONLY), "rb") as file:
+                    line = file.readline()
+                copy = msgspec.json.decode(line, type=_Copy)
+                restore_metrics(copy.metrics)
+                self.cursors.all, self._copy_bytes = copy.cursors, len(line)
+                return copy.state
+        return None
+
+    def read_ticks(self) -> Iterator[tuple[list[Fact], Moment, bool]]:
+        """After `read_copy`. A torn tick is cut off with its cursors, so its sources are read again."""
+        if self._folder is None or not self._copy_bytes:
+            return
+        with suppress(*_DAMAGE), open(self._folder.open_file(self._name, os.O_RDONLY), "rb") as file:
+            file.seek(self._copy_bytes)
+            while (line := file.readline()).endswith(b"\n"):
+                tick = msgspec.json.decode(line, type=_Tick)
+                news = [msgspec.json.decode(raw, type=_FACTS[kind]) for kind, raw in tick.news]
+                self._apply(tick.cursors)
+                self._tick_bytes += len(line)
+                yield news, tick.now, tick.last
+        try:
+            self._descriptor = self._folder.open_file(self._name, os.O_WRONLY | os.O_APPEND)
+            os.ftruncate(self._descriptor, self._copy_bytes + self._tick_bytes)
+        except OSError:
+            self.close()
+
+    def wants_a_copy(self, now: Moment, sinks_are_settled: Callable[[], bool]) -> bool:
+        """A restart gives the sinks what they missed from the ticks, so a copy waits a while for them."""
+        if self._folder is None or now.steady < self._next_try:
+            return False
+        room = max(TICK_BYTES, self._copy_bytes)
+        overdue = self._descriptor is None or self._tick_bytes > 4 * room
+        return overdue or (self._tick_bytes > room and sinks_are_settled())
+
+    def is_behind(self, now: Moment) -> bool:
+        return bool(self.cursors.unsaved) and now.steady > self._last_tick + PAUSE_SECONDS
+
+    def write_copy(self, state: State, metrics: Any, now: Moment) -> None:
+        assert self._folder is not None
+        self._next_try = now.steady + PAUSE_SECONDS
+        line, draft = _line(_Copy(state, metrics, self.cursors.all)), f"{self._name}.new"
+        try:
+            with open(self._folder.open_file(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), "wb") as file:
+                file.write(line)
+            # Windows renames no file that is open.
+            self.close()
+            self._folder.rename(draft, self._name)
+            self._descriptor = self._folder.open_file(self._name, os.O_WRONLY | os.O_APPEND)
+        except OSError:
+            with suppress(OSError):
+                self._folder.unlink(draft)
+            return
+        self.cursors.unsaved.clear()
+        self._copy_bytes, self._tick_bytes, self._next_try = len(line), 0, 0.0
+
+    def write_tick(self, news: list[Fact], now: Moment, last: bool = False) -> None:
+        """After one that could not be written no other may follow, until there is a new copy."""
+        cursors, self.cursors.unsaved = self.cursors.unsaved, {}
+        self._last_tick = now.steady
+        if self._descriptor is None:
+            return
+        written = False
+        try:
+            named = [(type(fact).__name__, fact) for fact in news]
+            line = _line({"now": now, "news": named, "cursors": cursors, "last": last})
+            with suppress(OSError):
+                written = os.write(self._descriptor, line) == len(line)
+            self._tick_bytes += len(line)
+        finally:
+            if not written:
+                self.close()
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+    def _apply(self, changes: dict[str, int | None]) -> None:
+        for key, value in changes.items():
+            if value is None:
+                self.cursors.all.pop(key, None)
+            else:
+                self.cursors.all[key] = value
+
+
+def _line(value: object) -> bytearray:
+    # In place, since a copy can take megabytes.
+    line = bytearray()
+    msgspec.json.Encoder().encode_into(value, line)
+    line += b"\n"
+    return line

@@ -1,0 +1,73 @@
+"""The verdict on a process that a crash signal ended."""
+
+from dataclasses import replace
+
+from rayvitals.causes import Cause, SenderKind
+from rayvitals.diagnosis.node import signals
+from rayvitals.diagnosis.node.incident_log import subject
+from rayvitals.diagnosis.node.state import ProcessRecord
+from rayvitals.diagnosis.node.verdict import (
+    PHASES,
+    Failure,
+    ending_signal,
+    explained_by,
+    status_evidence,
+    with_fatal_line,
+)
+from rayvitals.finding import CrashReport, Frame
+from rayvitals.incident import Evidence
+from rayvitals.rules.crashes import in_collective_library, top_frame
+
+
+def crash(process: ProcessRecord) -> Failure | None:
+    signal = ending_signal(process)
+    if signal is None or signal not in signals.CRASH_SIGNALS:
+        return None
+    report = _with_libraries(process) or CrashReport(signal=signal)
+    membership, frame = process.membership(), top_frame(report)
+    phase = membership.began.phase if membership and membership.waiting and membership.began else None
+    place = _format_frame(frame)
+    sent = signals.latest(process, signal)
+    outside = sent if sent is not None and sent.sender_kind is SenderKind.EXTERNAL else None
+    summary = f"{subject(process)} crashed with {signals.format_signal(outside, signal)}"
+    summary += f" in {place}" * bool(place) + f", called from {report.python_line}" * bool(report.python_line)
+    summary += f", during {PHASES[phase]} with {membership.backend}." if membership and phase else "."
+    source = process.crash.source if process.crash else ""
+    lines = [report.lines[0] if report.lines else "", report.abort_message or ""]
+    lines += [
+        f"top native frame: {place}" * bool(place),
+        f"Python: {report.python_line}" * bool(report.python_line),
+    ]
+    failure = Failure(
+        cause=Cause.COLLECTIVE_CRASH if phase or in_collective_library(report) else Cause.NATIVE_CRASH,
+        signal=signal,
+        summary=summary,
+        evidence=(*(Evidence(source, line) for line in lines if line), *status_evidence(process)),
+        dedup_key=f"{frame and (frame.symbol, frame.library)} {report.python_line}",
+    )
+    if signal != "SIGABRT" or outside:
+        return failure
+    finding = process.crash.finding if process.crash else None
+    if finding is not None and finding.cause not in (Cause.NATIVE_CRASH, Cause.UNKNOWN):
+        return explained_by(finding, source, failure, process)
+    return with_fatal_line(process, failure)
+
+
+def _with_libraries(process: ProcessRecord) -> CrashReport | None:
+    if process.crash is None or process.crash.report.signal not in (None, *signals.CRASH_SIGNALS):
+        return None
+    ranges = process.libraries.ranges if process.libraries else ()
+
+    def located(frame: Frame) -> Frame:
+        inside = (name for first, end, name in ranges if first <= (frame.address or 0) < end)
+        return replace(frame, library=frame.library or next(inside, None))
+
+    return replace(process.crash.report, frames=tuple(map(located, process.crash.report.frames)))
+
+
+def _format_frame(frame: Frame | None) -> str:
+    if frame is None:
+        return ""
+    if frame.symbol and frame.library:
+        return f"{frame.symbol} ({frame.library})"
+    return frame.symbol or frame.library or ""

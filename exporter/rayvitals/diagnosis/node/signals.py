@@ -1,0 +1,115 @@
+"""Merges each source's observation of a signal into one, and says whose it was."""
+
+from rayvitals.causes import Cause, Component, SenderKind, advice
+from rayvitals.diagnosis.node.incident_log import IncidentLog, subject
+from rayvitals.diagnosis.node.state import ProcessRecord, State
+from rayvitals.events import SignalCounted, SignalSeen
+from rayvitals.facts import SignalReceived
+from rayvitals.incident import Evidence, Sender
+
+CRASH_SIGNALS = frozenset({"SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS"})
+TERMINAL_SIGNALS = frozenset({"SIGINT", "SIGHUP", "SIGQUIT"})
+#: `ray` is the command line tool, and the supervisor is how `ray job stop` ends a driver.
+RAYS_SENDERS = ("raylet", "gcs_server", "ray", "ray::JobSupervi")
+SAME_SIGNAL_SECONDS = 1.0
+REMEMBERED = 16
+
+
+def cause_of(signal: str) -> Cause:
+    return {"SIGINT": Cause.INTERRUPTED, "SIGKILL": Cause.KILLED}.get(signal, Cause.TERMINATED)
+
+
+def latest(process: ProcessRecord, signal: str | None) -> SignalSeen | None:
+    return next((seen for seen in reversed(process.signals) if seen.signal == signal), None)
+
+
+def format_signal(seen: SignalSeen | None, signal: str) -> str:
+    """Such as 'SIGTERM from bash (pid 412)'."""
+    if seen is None or seen.sender_kind is SenderKind.UNKNOWN:
+        return signal
+    if seen.sender_kind in (SenderKind.KERNEL, SenderKind.TERMINAL):
+        return f"{signal} from the {seen.sender_kind}"
+    if seen.sender_kind is SenderKind.SELF:
+        return f"{signal} from itself"
+    if seen.sender is None:
+        return f"{signal} from outside this container"
+    return f"{signal} from {seen.sender.name or 'a process'} (pid {seen.sender.pid})"
+
+
+def settle(log: IncidentLog, process: ProcessRecord) -> None:
+    observations, process.new_signals = process.new_signals, []
+    # The best informed first, so that the others are recognised as the same signal.
+    observations.sort(key=lambda s: (s.indirect, not _has_sender(s), s.source != "probe", s.time))
+    kept: list[SignalReceived] = []
+    for observation in observations:
+        if not _already_known(process, kept, observation):
+            kept.append(observation)
+    for observation in sorted(kept, key=lambda s: s.time):
+        seen = _attribute(log.state, process, observation, observations)
+        process.signals = [*process.signals, seen][-REMEMBERED:]
+        log.events.append(SignalCounted(time=seen.time, process=process.identity(), seen=seen))
+        if process.component is Component.DRIVER:
+            _stop_driver(log, process, seen, observation)
+
+
+def _has_sender(observation: SignalReceived) -> bool:
+    return observation.by_kernel or observation.sender_pid is not None
+
+
+def _already_known(process: ProcessRecord, kept: list[SignalReceived], new: SignalReceived) -> bool:
+    alike = [old for old in kept if old.signal == new.signal]
+    earlier = latest(process, new.signal)
+    if new.indirect or new.signal in CRASH_SIGNALS or new.signal == "SIGKILL":
+        return bool(alike or earlier)
+    if not _has_sender(new) and earlier is not None and new.time - earlier.time < SAME_SIGNAL_SECONDS:
+        return True
+    # A handler that raises the signal again is seen as the process signalling itself.
+    raised_again = not _has_sender(new) or new.sender_pid == process.pid
+    return any(
+        abs(old.time - new.time) < SAME_SIGNAL_SECONDS
+        and (old.source != new.source or (raised_again and old.sender_pid != process.pid))
+        for old in alike
+    )
+
+
+def _attribute(
+    state: State, process: ProcessRecord, observation: SignalReceived, others: list[SignalReceived]
+) -> SignalSeen:
+    pid, name = observation.sender_pid, observation.sender_name
+    name = name or next((o.sender_name for o in others if o.sender_pid == pid and o.sender_name), None)
+    if observation.by_kernel:
+        kind = SenderKind.TERMINAL if observation.signal in TERMINAL_SIGNALS else SenderKind.KERNEL
+    elif pid is None:
+        kind = SenderKind.UNKNOWN
+    elif pid == process.pid:
+        kind = SenderKind.SELF
+    else:
+        kind = SenderKind.RAY if pid in state.ray_pids or name in RAYS_SENDERS else SenderKind.EXTERNAL
+    sender = Sender(pid, name) if pid and not observation.by_kernel else None
+    return SignalSeen(time=observation.time, signal=observation.signal, sender_kind=kind, sender=sender)
+
+
+def _stop_driver(
+    log: IncidentLog, process: ProcessRecord, seen: SignalSeen, observation: SignalReceived
+) -> None:
+    """Said at once, since Tune swallows the signal, takes its time and then exits with 0."""
+    after_shutdown = (
+        process.goodbye is not None and process.goodbye.time < seen.time and not observation.indirect
+    )
+    if seen.signal not in ("SIGINT", "SIGTERM") or seen.sender_kind is SenderKind.RAY or after_shutdown:
+        return
+    cause, text = cause_of(seen.signal), format_signal(seen, seen.signal)
+    earlier = log.state.incidents.get(process.incident_id or "")
+    if earlier is not None and earlier.signal is not None and seen.time - process.incident_time < 60:
+        return
+    process.incident_time = seen.time
+    process.incident_id = log.report(
+        process,
+        time=seen.time,
+        cause=cause,
+        signal=seen.signal,
+        sender=seen.sender,
+        summary=f"{subject(process)} received {text}.",
+        advice=advice(cause),
+        evidence=(Evidence(observation.source, text),),
+    )

@@ -1,0 +1,153 @@
+"""How a process ended, and the readings of its evidence that hold for any kind of process."""
+
+from dataclasses import dataclass, replace
+
+from rayvitals.causes import Cause, Certainty, Phase, Routine, SenderKind
+from rayvitals.diagnosis.node import signals
+from rayvitals.diagnosis.node.incident_log import subject
+from rayvitals.diagnosis.node.state import ProcessRecord, State
+from rayvitals.facts import OomKill, OutputMatched
+from rayvitals.finding import Finding
+from rayvitals.incident import Evidence
+
+#: The kernel counts a kill as it sends it, but a big process takes a while to go.
+OOM_BEFORE_SECONDS, OOM_AFTER_SECONDS = 2.5, 1.0
+LAST_LINE_SECONDS = 5.0
+PHASES = {Phase.RENDEZVOUS: "the rendezvous", Phase.MODEL_WRAP: "the model's wrapping (DDP or FSDP)"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Failure:
+    cause: Cause
+    summary: str
+    evidence: tuple[Evidence, ...] = ()
+    certainty: Certainty = Certainty.OBSERVED
+    #: Where None, the cause's general advice applies.
+    advice: str | None = None
+    signal: str | None = None
+    exit_code: int | None = None
+    dedup_key: str = ""
+    caused_by: str | None = None
+    #: An incident that is already open for this very failure.
+    known_as: str | None = None
+
+
+Verdict = Routine | Failure
+
+
+def ending_signal(process: ProcessRecord) -> str | None:
+    if process.end is not None and (process.end.signal or process.end.exit_code is not None):
+        return process.end.signal
+    if process.fatal_signal is not None:
+        return process.fatal_signal.signal
+    # A forked child writes its banner to the same file, and its parent processes on.
+    crashed = process.crash is not None and process.death_time() - process.crash.time < LAST_LINE_SECONDS
+    if process.crash is not None and crashed and process.exit_call is None and not process.last_words:
+        return process.crash.report.signal if process.crash.report.signal in signals.CRASH_SIGNALS else None
+    return None
+
+
+def ending_code(process: ProcessRecord) -> int | None:
+    if process.end is not None and (process.end.signal or process.end.exit_code is not None):
+        return process.end.exit_code
+    return process.exit_call.code if process.exit_call and process.fatal_signal is None else None
+
+
+def went_silently(process: ProcessRecord) -> bool:
+    """A SIGKILL leaves the probe no time for a note. Nor does C's _Exit, but a library first says why."""
+    status_unknown = process.end is not None and process.end.signal is None and process.end.exit_code is None
+    spoke = process.exit_call or process.fatal_signal or process.goodbye or dying_line(process)
+    return status_unknown and process.last_words and not spoke
+
+
+def dying_line(process: ProcessRecord) -> OutputMatched | None:
+    line = process.fatal_line
+    return line if line is not None and process.death_time() - line.time < LAST_LINE_SECONDS else None
+
+
+def status_evidence(process: ProcessRecord) -> tuple[Evidence, ...]:
+    end = process.end
+    if end is not None and end.signal:
+        return (Evidence(end.source, f"ended by {end.signal}"),)
+    if end is not None and end.exit_code is not None:
+        return (Evidence(end.source, f"exit status {end.exit_code}"),)
+    if process.fatal_signal is not None:
+        return (Evidence(process.fatal_signal.source, f"ended by {process.fatal_signal.signal}"),)
+    return ()
+
+
+def explained_by(finding: Finding, source: str, failure: Failure, process: ProcessRecord) -> Failure:
+    return replace(
+        failure,
+        cause=finding.cause,
+        summary=f"{subject(process)} ended: {finding.summary}",
+        advice=finding.advice,
+        evidence=(Evidence(source, finding.text), *failure.evidence),
+        dedup_key=finding.rule,
+    )
+
+
+def with_fatal_line(process: ProcessRecord, failure: Failure) -> Failure:
+    """A library's own last words say more than the way that it then ended the process."""
+    line = dying_line(process)
+    return explained_by(line.finding, line.source, failure, process) if line else failure
+
+
+def out_of_memory(state: State, process: ProcessRecord, *, silent_is_kill: bool = True) -> Failure | None:
+    killed = ending_signal(process) == "SIGKILL"
+    unseen = ending_signal(process) is None and ending_code(process) is None and process.goodbye is None
+    if not killed and not (unseen and (silent_is_kill or process.oom)):
+        return None
+    kill, certainty = process.oom, Certainty.OBSERVED
+    sent = signals.latest(process, "SIGKILL")
+    if kill is None and (sent is None or sent.sender_kind in (SenderKind.UNKNOWN, SenderKind.KERNEL)):
+        kill, certainty = _claim_oom_count(state, process), Certainty.INFERRED
+    if kill is None:
+        return None
+    return Failure(
+        cause=Cause.KERNEL_OOM_KILL,
+        certainty=certainty,
+        signal="SIGKILL",
+        summary=f"{subject(process)} was killed by the kernel for lack of memory.",
+        evidence=(Evidence(kill.source, kill.text), *_memory_then(state, kill), *status_evidence(process)),
+    )
+
+
+def _memory_then(state: State, kill: OomKill) -> tuple[Evidence, ...]:
+    rises = (rise for rise in state.oom_counts if abs(rise.time - kill.time) < OOM_AFTER_SECONDS)
+    return tuple(Evidence(rise.source, rise.text) for rise in rises)[:1]
+
+
+def _claim_oom_count(state: State, process: ProcessRecord) -> OomKill | None:
+    """One rise of the counter explains one death."""
+    for index, rise in enumerate(state.oom_counts):
+        named = sum(abs(time - rise.time) < OOM_AFTER_SECONDS for time in state.named_oom_kills)
+        if (
+            rise.count > named
+            and -OOM_AFTER_SECONDS <= process.death_time() - rise.time <= OOM_BEFORE_SECONDS
+        ):
+            state.oom_counts[index : index + 1] = [replace(rise, count=rise.count - 1)] * (rise.count > 1)
+            return rise
+    return None
+
+
+def by_signal(process: ProcessRecord, signal: str, certainty: Certainty = Certainty.OBSERVED) -> Failure:
+    seen = signals.latest(process, signal)
+    text = signals.format_signal(seen, signal)
+    return Failure(
+        cause=signals.cause_of(signal),
+        certainty=certainty,
+        signal=signal,
+        summary=f"{subject(process)} was ended by {text}.",
+        evidence=(*(Evidence("probe", text),) * (text != signal), *status_evidence(process)),
+    )
+
+
+def killed(process: ProcessRecord) -> Failure | None:
+    if ending_signal(process) == "SIGKILL":
+        return by_signal(process, "SIGKILL")
+    if not went_silently(process):
+        return None
+    silence = Evidence("probe", "no last words, which every ending but SIGKILL leaves")
+    failure = by_signal(process, "SIGKILL", Certainty.INFERRED)
+    return replace(failure, evidence=(*failure.evidence, silence))

@@ -1,0 +1,1 @@
+"""Switches rayvitals on inside Ray's processes and daemons. Standard library only."""

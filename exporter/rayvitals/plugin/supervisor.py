@@ -1,0 +1,87 @@
+"""In Ray's dashboard agent: starts our agent, restarts it if it dies, and serves its metrics."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+from typing import Any
+
+from rayvitals.probe.hooks import after_import, quietly
+
+#: The agent's exit status when another one already watches this node.
+ALREADY_WATCHED = 75
+RETRY_SECONDS = 10.0
+LONGEST_PAUSE = 60.0
+
+
+class Supervisor:
+    def __init__(self, flags: dict[str, str]) -> None:
+        self._session = flags["session_name"]
+        self._ip = flags["node_ip_address"]
+        # By environment: `ray stop` ends processes by words in their command lines.
+        self._env = {
+            **os.environ,
+            "RAYVITALS": "",
+            "RAYVITALS_SESSION_DIR": flags["session_dir"],
+            "RAYVITALS_NODE_ID": flags.get("node_id") or os.environ["RAY_NODE_ID"],
+            "RAYVITALS_NODE_IP": self._ip,
+        }
+        self._bridge: Any = None
+        self._registered = threading.Event()
+
+    def register(self, prometheus_client: Any) -> None:
+        from rayvitals.plugin.bridge import Bridge
+
+        bridge = Bridge()
+        prometheus_client.REGISTRY.register(bridge)
+        self._bridge = bridge
+        self._registered.set()
+
+    def run(self) -> None:
+        pause = 0.25
+        while True:
+            began = time.monotonic()
+            status = quietly(self._run_agent)
+            if status == 0:
+                return
+            if status == ALREADY_WATCHED:
+                time.sleep(RETRY_SECONDS)
+                continue
+            if self._bridge is not None and not os.environ.get("RAYVITALS_PORT"):
+                self._bridge.expect(self._session, self._ip)
+            pause = 0.25 if time.monotonic() - began > 2 else min(pause * 2, LONGEST_PAUSE)
+            time.sleep(pause)
+
+    def _run_agent(self) -> int:
+        # Its own session, so that it outlives the raylet and can report that death too.
+        with subprocess.Popen(
+            [sys.executable, "-m", "rayvitals.agent"],
+            env=self._env,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
+        ) as agent:
+            assert agent.stdout is not None
+            farewell = b""
+            for line in agent.stdout:
+                if line.startswith(b"exit "):
+                    farewell = line
+                # The first snapshot can come before Ray has imported prometheus_client.
+                elif self._registered.wait(RETRY_SECONDS):
+                    quietly(self._bridge.receive, line)
+        if self._bridge is not None:
+            self._bridge.agent_ended()
+        # Not the wait status: where SIGCHLD is ignored, as the raylet leaves it, that always reads 0.
+        return int(farewell.split()[1]) if farewell else 1
+
+
+def start(flags: dict[str, str]) -> None:
+    supervisor = Supervisor(flags)
+    if "prometheus_client" in sys.modules:
+        supervisor.register(sys.modules["prometheus_client"])
+    else:
+        after_import("prometheus_client", supervisor.register)
+    threading.Thread(target=supervisor.run, name="rayvitals", daemon=True).start()

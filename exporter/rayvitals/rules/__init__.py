@@ -1,0 +1,1 @@
+"""Turns text into findings, for the agent and for `explain` alike."""

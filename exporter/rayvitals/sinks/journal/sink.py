@@ -1,0 +1,225 @@
+"""Writes the journal from a thread of its own, since its disk may be full, gone or hung."""
+
+import itertools
+import json
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from rayvitals import journal
+from rayvitals.causes import SourceState
+from rayvitals.events import Event, IncidentReported
+from rayvitals.node import Node
+from rayvitals.sinks.feedback import Feedback
+from rayvitals.sinks.journal.rotation import LONGEST_RECORD, Caps, JournalFiles
+from rayvitals.sinks.repeats import Repeats, merged
+from rayvitals.sinks.sink import Sink
+from rayvitals.system.private_files import Folder
+
+BACKLOG_INCIDENTS = 1000
+BACKLOG_BYTES = 2 * 2**20
+#: While the disk works, there is room for thousands of workers that end at once.
+BURST_BYTES = 12 * 2**20
+HUNG_SECONDS = 15.0
+_PAUSE_SECONDS = 0.05
+_LONGEST_RETRY_SECONDS = 5.0
+_LONGEST_REPEAT_PAUSE_SECONDS = 10.0
+_BATCH_INCIDENTS = 32
+_DEFAULT_CAPS = Caps()
+
+
+class JournalSink(Sink):
+    """Calls `folder_opener` for each write and closes the folder after it, so a deleted one can return."""
+
+    def __init__(
+        self,
+        node: Node,
+        folder_opener: Callable[[], Folder],
+        name: str,
+        caps: Caps = _DEFAULT_CAPS,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.name = name
+        self._open_folder = folder_opener
+        self._clock = clock
+        self._batch_bytes = caps.file_bytes // 16
+        self._feedback = Feedback(name)
+        self._files = JournalFiles(node, caps, lambda n: self._feedback.dropped(f"{name}_incidents", n))
+        self._repeats = Repeats(_LONGEST_REPEAT_PAUSE_SECONDS)
+        self._lock = threading.Lock()
+        # Two backlogs, so that churn cannot push out an incident. The numbers restore their order.
+        self._numbers = itertools.count()
+        self._incidents: dict[str, tuple[int, IncidentReported]] = {}
+        self._routine: deque[tuple[int, bytes]] = deque()
+        self._routine_bytes = 0
+        self._room = BURST_BYTES
+        self._writing_since: float | None = None
+        self._place = ""
+        #: Records numbered below this may be in the journal already.
+        self._resent_below = 0
+        self._closing = False
+        self._wake = threading.Event()
+        self._hurry = threading.Event()
+        self._thread = threading.Thread(target=self._run, name=f"rayvitals-{name}", daemon=True)
+        self._thread.start()
+
+    def handle(self, events: Sequence[Event]) -> None:
+        if not events:
+            return
+        with self._lock:
+            for event in events:
+                if isinstance(event, IncidentReported):
+                    self._queue_incidents(self._repeats.admit(event, self._clock()))
+                else:
+                    self._queue_routine(event)
+            self._trim_routine()
+        self._wake.set()
+
+    def catch_up(self, events: Sequence[Event]) -> None:
+        """Before any other: what an agent that was killed may or may not have written."""
+        with self._lock:
+            self._queue_incidents([event for event in events if isinstance(event, IncidentReported)])
+            for event in events:
+                if not isinstance(event, IncidentReported):
+                    self._queue_routine(event)
+            self._trim_routine()
+            self._resent_below = next(self._numbers)
+        self._wake.set()
+
+    def is_settled(self) -> bool:
+        with self._lock:
+            return not (self._incidents or self._routine or self._writing_since is not None)
+
+    def feedback(self) -> Sequence[Event]:
+        with self._lock:
+            if self._writing_since is not None and self._clock() - self._writing_since > HUNG_SECONDS:
+                self._room = BACKLOG_BYTES
+                self._trim_routine()
+                self._broken(f"its folder has not answered for {HUNG_SECONDS:.0f} s")
+        return self._feedback.take()
+
+    def flush(self) -> None:
+        with self._lock:
+            self._queue_incidents(self._repeats.due(self._clock(), everything=True))
+        self._hurry.set()
+        self._wake.set()
+
+    def close(self, timeout: float) -> None:
+        with self._lock:
+            self._queue_incidents(self._repeats.due(self._clock(), everything=True))
+            self._closing = True
+        self.flush()
+        self._thread.join(timeout)
+
+    def _run(self) -> None:
+        pause = _PAUSE_SECONDS
+        while True:
+            self._wake.clear()
+            self._hurry.clear()
+            with self._lock:
+                closing = self._closing
+                self._queue_incidents(self._repeats.due(self._clock()))
+            # On a disk that is nearly full, the incidents alone may fit.
+            written = self._write_batch(incidents_only=pause > _PAUSE_SECONDS)
+            with self._lock:
+                pending, next_repeat = bool(self._incidents or self._routine), self._repeats.next_time()
+            if closing and not (written and pending):
+                return
+            pause = _PAUSE_SECONDS if written else min(pause * 2, _LONGEST_RETRY_SECONDS)
+            if not (written and pending):
+                self._hurry.wait(pause)
+            if not pending:
+                self._wake.wait(None if next_repeat is None else max(next_repeat - self._clock(), 0))
+
+    def _write_batch(self, incidents_only: bool) -> bool:
+        with self._lock:
+            ids = list(itertools.islice(self._incidents, _BATCH_INCIDENTS))
+            incidents = [self._incidents.pop(each) for each in ids]
+            routine = [] if incidents and incidents_only else self._take_routine()
+            self._writing_since = self._clock()
+        lines = sorted(routine + [(number, self._encode(report)) for number, report in incidents])
+        try:
+            with self._open_folder() as folder:
+                self._place = f" in {folder.path}"
+                if resent := {line for number, line in lines if number < self._resent_below}:
+                    written = self._files.already_written(folder, resent)
+                    lines = [(number, line) for number, line in lines if line not in written]
+                self._files.append(folder, b"".join(line for _, line in lines), durably=bool(incidents))
+        except Exception as error:
+            with self._lock:
+                self._writing_since, self._room = None, BACKLOG_BYTES
+                self._put_back(incidents, routine)
+            self._broken(str(error))
+            return False
+        with self._lock:
+            self._writing_since = None
+            if not (incidents_only and self._routine):
+                self._room = BURST_BYTES
+                self._feedback.state(SourceState.OK)
+        return True
+
+    def _take_routine(self) -> list[tuple[int, bytes]]:
+        taken, size = [], 0
+        while self._routine and size < self._batch_bytes:
+            taken.append(self._routine.popleft())
+            size += len(taken[-1][1])
+        self._routine_bytes -= size
+        return taken
+
+    def _put_back(
+        self, incidents: list[tuple[int, IncidentReported]], routine: list[tuple[int, bytes]]
+    ) -> None:
+        newer = self._incidents
+        self._incidents = {report.incident.id: (number, report) for number, report in incidents}
+        for number, report in newer.values():
+            self._queue_incident(number, report)
+        self._routine.extendleft(reversed(routine))
+        self._routine_bytes += sum(len(line) for _, line in routine)
+        self._trim_routine()
+
+    def _queue_routine(self, event: Event) -> None:
+        if line := self._encode(event):
+            self._routine.append((next(self._numbers), line))
+            self._routine_bytes += len(line)
+
+    def _queue_incidents(self, reports: list[IncidentReported]) -> None:
+        for report in reports:
+            self._queue_incident(next(self._numbers), report)
+
+    def _queue_incident(self, number: int, report: IncidentReported) -> None:
+        if waiting := self._incidents.get(report.incident.id):
+            self._incidents[report.incident.id] = (waiting[0], merged(waiting[1], report))
+        elif len(self._incidents) < BACKLOG_INCIDENTS:
+            self._incidents[report.incident.id] = (number, report)
+        else:
+            self._feedback.dropped(f"{self.name}_incidents")
+
+    def _trim_routine(self) -> None:
+        while self._routine_bytes > self._room:
+            self._routine_bytes -= len(self._routine.popleft()[1])
+            self._feedback.dropped(f"{self.name}_records")
+
+    def _encode(self, event: Event) -> bytes:
+        """Empty for an event that is not kept, or cannot be."""
+        try:
+            try:
+                line = journal.encode(event) or b""
+            except UnicodeEncodeError:
+                # Names from the operating system may hold lone surrogates.
+                text = json.dumps(msgspec.to_builtins(event), ensure_ascii=False).encode(errors="replace")
+                line = journal.encode(msgspec.json.decode(text, type=type(event))) or b""
+            if len(line) <= LONGEST_RECORD:
+                return line
+        except (msgspec.MsgspecError, ValueError, TypeError, OverflowError):
+            pass
+        self._feedback.dropped(
+            f"{self.name}_{'incidents' if isinstance(event, IncidentReported) else 'records'}"
+        )
+        return b""
+
+    def _broken(self, reason: str) -> None:
+        detail = f"cannot write the journal{self._place}: {reason}. Incidents wait in memory meanwhile."
+        self._feedback.state(SourceState.BROKEN, detail)

@@ -1,0 +1,1 @@
+"""The node's metrics, and the ways by which they reach Prometheus."""

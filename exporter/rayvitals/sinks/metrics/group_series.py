@@ -1,0 +1,123 @@
+"""The series with a `group` label, which would otherwise grow with every trial and retry."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from rayvitals.causes import Phase
+from rayvitals.events import RankChanged, RankState
+from rayvitals.sinks.metrics import catalog
+from rayvitals.sinks.metrics.series import Series, tidy
+
+EXPIRY_SECONDS = 300
+#: Groups that are set up, or over, are shown while the series number no more than this.
+USUAL_SERIES = 48
+#: Groups in the middle of setup may go up to this, since a hang must be visible.
+MOST_SERIES = 512
+MOST_RANKS = 1024
+_LARGEST_WORLD = 10**7
+
+_ENDED, _IDLE, _JOINING, _WAITING = range(4)
+_URGENCY = {RankState.ENDED: _ENDED, RankState.JOINED: _JOINING, RankState.WAITING: _WAITING}
+
+
+@dataclass(frozen=True)
+class Member:
+    life_id: str
+    state: RankState
+    phase: Phase | None
+    since: float
+
+
+@dataclass
+class Group:
+    name: str
+    world_size: int
+    members: dict[int, Member] = field(default_factory=dict)
+    #: Whether it has been counted as dropped.
+    dropped: bool = False
+
+    def urgency(self) -> int:
+        return max(_URGENCY.get(member.state, _IDLE) for member in self.members.values())
+
+    def series_count(self) -> int:
+        return 1 + sum(2 if member.state is RankState.WAITING else 1 for member in self.members.values())
+
+
+class GroupSeries:
+    def __init__(self, groups: Iterable[Group] = ()) -> None:
+        #: The most recently changed comes last.
+        self.groups = {group.name: group for group in groups if group.members}
+
+    def change(self, event: RankChanged) -> None:
+        if not (0 <= event.rank < _LARGEST_WORLD and 0 <= event.world_size < _LARGEST_WORLD):
+            return
+        name = tidy(event.group[:32])
+        group = self.groups.get(name) or Group(name, event.world_size)
+        known = group.members.get(event.rank)
+        if known and known.state is not RankState.ENDED:
+            same_life = known.life_id == event.process.life_id
+            # A retry may take over a rank before the end of its last holder is heard of.
+            if not same_life and event.state in (RankState.FAILED, RankState.ENDED):
+                return
+        group.world_size = event.world_size
+        since = event.time
+        if known and (known.life_id, known.state, known.phase) == (
+            event.process.life_id,
+            event.state,
+            event.phase,
+        ):
+            since = known.since
+        if known or len(group.members) < MOST_SERIES // 2 - 1:
+            group.members[event.rank] = Member(event.process.life_id, event.state, event.phase, since)
+        self.groups.pop(name, None)
+        self.groups[name] = group
+
+    def trim(self, now: float) -> int:
+        """Applies the caps. Returns how many live groups newly lost their series."""
+        self._expire(now)
+        ranked = self._ranked()
+        shown = {group.name for group in _within_cap(ranked)}
+        dropped = ranks = 0
+        for group in ranked:
+            if group.name not in shown and not group.dropped and group.urgency() != _ENDED:
+                group.dropped = True
+                dropped += 1
+            # Hidden groups are remembered, to come back whole when one of their ranks waits again.
+            ranks += len(group.members)
+            if ranks > MOST_RANKS:
+                del self.groups[group.name]
+        return dropped
+
+    def read(self, now: float) -> list[Series]:
+        self._expire(now)
+        sizes, members, waiting = map(Series, (catalog.WORLD_SIZE, catalog.MEMBER, catalog.WAITING_SINCE))
+        for group in _within_cap(self._ranked()):
+            sizes.set(group.name, value=group.world_size)
+            for rank, member in group.members.items():
+                members.set(group.name, rank, value=1)
+                if member.state is RankState.WAITING:
+                    waiting.set(group.name, rank, member.phase or Phase.RENDEZVOUS, value=member.since)
+        return [sizes, members, waiting]
+
+    def _ranked(self) -> list[Group]:
+        """The most urgent first, and among equals the latest."""
+        return sorted(self.groups.values(), key=Group.urgency)[::-1]
+
+    def _expire(self, now: float) -> None:
+        for group in list(self.groups.values()):
+            for rank, member in list(group.members.items()):
+                if member.state is RankState.ENDED and now - member.since >= EXPIRY_SECONDS:
+                    del group.members[rank]
+            if not group.members:
+                del self.groups[group.name]
+
+
+def _within_cap(ranked: list[Group]) -> list[Group]:
+    shown: list[Group] = []
+    count = 0
+    for group in ranked:
+        count += group.series_count()
+        if shown and count > (MOST_SERIES if group.urgency() >= _JOINING else USUAL_SERIES):
+            break
+        shown.append(group)
+    return shown

@@ -1,0 +1,183 @@
+"""Turns events into the node's metrics, which the port, the snapshot and OTLP all read."""
+
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from rayvitals import events as ev
+from rayvitals.causes import Cause, DeviceState, Role, SourceState
+from rayvitals.node import Node
+from rayvitals.plugin import bridge
+from rayvitals.sinks.metrics import catalog
+from rayvitals.sinks.metrics.group_series import Group, GroupSeries
+from rayvitals.sinks.metrics.series import Definition, Series, tidy
+from rayvitals.sinks.sink import Sink
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+
+@dataclass(frozen=True)
+class _Saved:
+    series: dict[str, list[tuple[list[str], list[float]]]]
+    groups: list[Group]
+    versions: dict[str, str]
+    started: float
+
+
+class Metrics(Sink):
+    """Also a prometheus-client collector, which any thread may read."""
+
+    name = "metrics"
+
+    def __init__(
+        self,
+        node: Node,
+        clock: Callable[[], float] = time.time,
+        monotonic: Callable[[], float] = time.monotonic,
+    ) -> None:
+        #: The labels that every series carries.
+        self.labels = {"SessionName": tidy(node.session), "ip": tidy(node.ip)}
+        #: When the counters were zero.
+        self.started = clock()
+        self._node = node
+        self._clock = clock
+        self._monotonic = monotonic
+        self._last_turn = monotonic()
+        self._lock = threading.Lock()
+        self._series = _at_zero()
+        self._groups = GroupSeries()
+        self._versions = {"ray": tidy(node.ray_version)}
+        self._sources: dict[str, SourceState] = {}
+
+    def handle(self, events: Sequence[ev.Event]) -> None:
+        with self._lock:
+            self._last_turn = self._monotonic()
+            for event in events:
+                self._apply(event)
+            regrouped = any(isinstance(event, ev.RankChanged) for event in events)
+            if regrouped and (dropped := self._groups.trim(self._clock())):
+                self._series[catalog.DROPPED].add("group_series", amount=dropped)
+
+    def flush(self) -> None:
+        """Metrics are pulled, so nothing is ever pending."""
+
+    def close(self, timeout: float) -> None:
+        """The last values stay readable."""
+
+    def read(self) -> list[Series]:
+        """A consistent copy of every metric that has a series."""
+        info, sources, up = map(Series, (catalog.NODE_INFO, catalog.SOURCE_STATE, catalog.UP))
+        with self._lock:
+            found = [series.copy() for series in self._series.values()] + self._groups.read(self._clock())
+            info.set(
+                self._node.node_id, self._node.host, *map(self._versions.get, catalog.VERSIONED), value=1
+            )
+            for source, state in self._sources.items():
+                sources.set(source, state, value=1)
+            up.set(value=self._monotonic() - self._last_turn < bridge.STALE_SECONDS)
+        return [series for series in (*found, info, sources, up) if series.values]
+
+    def describe(self) -> list["Metric"]:
+        return []
+
+    def collect(self) -> list["Metric"]:
+        return bridge.as_prometheus(self.labels, (series.family() for series in self.read()))
+
+    def save(self) -> Any:
+        """JSON-able. Source states are left out: a new agent finds its own."""
+        with self._lock:
+            rows = {
+                definition.name: [(list(key), cells) for key, cells in series.values.items()]
+                for definition, series in self._series.items()
+            }
+            saved = _Saved(rows, list(self._groups.groups.values()), self._versions, self.started)
+            return msgspec.to_builtins(saved, str_keys=True)
+
+    def restore(self, saved: Any) -> None:
+        """Raises ValueError, and changes nothing, if this is not what `save` gave."""
+        restored = _at_zero()
+        try:
+            state = msgspec.convert(saved, _Saved, str_keys=True)
+            for definition, series in restored.items():
+                series.restore(state.series.get(definition.name, ()))
+        except (msgspec.ValidationError, ValueError) as error:
+            raise ValueError(f"the saved metrics are damaged: {error}") from error
+        with self._lock:
+            self._series, self._groups, self.started = restored, GroupSeries(state.groups), state.started
+            self._versions |= state.versions
+
+    def _apply(self, event: ev.Event) -> None:
+        series = self._series
+        match event:
+            case ev.WorkerSpawned():
+                series[catalog.SPAWNS].add()
+                series[catalog.WORKERS].add()
+            case ev.WorkerReady():
+                series[catalog.START_SECONDS].observe(seconds=event.time - event.process.started)
+            case ev.WorkerExited():
+                series[catalog.WORKERS].set(value=max(series[catalog.WORKERS].at()[0] - 1, 0))
+                outcome = "routine" if event.routine else "failed"
+                series[catalog.EXITS].add(outcome, event.routine or event.cause or Cause.UNKNOWN)
+            case ev.SignalCounted(seen=seen):
+                series[catalog.SIGNALS].add(seen.signal, event.process.component, seen.sender_kind)
+            case ev.IncidentReported(incident=incident):
+                # The timestamp is set even when nothing is added, so that a corrected cause alerts.
+                labels = (incident.cause, incident.role)
+                series[catalog.INCIDENTS].add(*labels, amount=event.added)
+                latest = max(
+                    series[catalog.LAST_INCIDENT].at(*labels)[0],
+                    incident.last_time or incident.time or event.time,
+                )
+                series[catalog.LAST_INCIDENT].set(*labels, value=latest)
+            case ev.DeviceInitTimed():
+                outcome = "failed" if event.cause else "ok"
+                series[catalog.DEVICE_INIT_SECONDS].observe(event.vendor, outcome, seconds=event.seconds)
+            case ev.DeviceInitFailed():
+                failures = series[catalog.DEVICE_INIT_FAILURES]
+                failures.add(event.vendor, event.device, event.cause, amount=event.count)
+            case ev.DeviceErrorCounted():
+                series[catalog.DEVICE_ERRORS].add(event.vendor, event.device, event.code)
+            case ev.DevicesCounted():
+                for state in DeviceState:
+                    series[catalog.DEVICES].set(event.vendor, state, value=event.counts.get(state, 0))
+            case ev.RankChanged():
+                self._groups.change(event)
+                over = event.state in (ev.RankState.OK, ev.RankState.FAILED)
+                if over and event.phase and event.seconds is not None:
+                    setups = series[catalog.SETUP_SECONDS]
+                    setups.observe(event.backend.lower(), event.phase, event.state, seconds=event.seconds)
+            case ev.NodeLost():
+                self._note_lost(event)
+            case ev.VersionsChanged(versions=versions):
+                self._versions |= {
+                    key: tidy(versions[key][:40]) for key in catalog.VERSIONED if key in versions
+                }
+            case ev.SourceChanged():
+                if event.source in self._sources or len(self._sources) < catalog.SOURCE_STATE.limit:
+                    self._sources[event.source] = event.state
+            case ev.Dropped():
+                series[catalog.DROPPED].add(event.kind, amount=event.count)
+
+    def _note_lost(self, event: ev.NodeLost) -> None:
+        lost = self._series[catalog.NODE_LOST]
+        lost.set(event.lost_ip, value=event.time)
+        if len(lost.values) > catalog.NODE_LOST.limit:
+            del lost.values[min(lost.values, key=lost.values.__getitem__)]
+            self._series[catalog.DROPPED].add("node_lost_series")
+
+
+def _at_zero() -> dict[Definition, Series]:
+    """increase() cannot see a counter that is born at 1."""
+    series = {definition: Series(definition) for definition in catalog.KEPT}
+    for definition in catalog.KEPT:
+        if not definition.labels:
+            series[definition].at()
+    for cause in Cause:
+        for role in Role:
+            series[catalog.INCIDENTS].at(cause, role)
+    return series

@@ -1,0 +1,146 @@
+"""A worker's spans and an incident's log record, as plain data that no SDK release can change."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from rayvitals import events as ev
+from rayvitals.causes import Component, Role
+from rayvitals.diagnosis.identifiers import digest
+
+Attributes = Mapping[str, object]
+_TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Span:
+    name: str
+    trace_id: str
+    #: What sets it apart within its trace. Empty for the root, which is the parent of all others.
+    key: str = ""
+    has_parent: bool = True
+    start: float
+    end: float
+    #: Those that are None are left out.
+    attributes: Attributes
+    error: str | None = None
+    events: tuple[tuple[str, float, Attributes], ...] = ()
+    #: A trace whose root this links to.
+    link: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
+class Log:
+    time: float
+    body: str
+    is_error: bool
+    trace_id: str | None
+    attributes: Attributes
+
+
+def span_id(trace_id: str, key: str = "") -> str:
+    return digest(trace_id, key, length=16)
+
+
+def valid_trace_id(text: str) -> str:
+    return text if _TRACE_ID.fullmatch(text) else digest(text, length=32)
+
+
+def process_attributes(process: ev.Process) -> dict[str, object]:
+    return {
+        "process.pid": process.pid,
+        "ray.component": process.component,
+        "ray.worker.id": process.worker_id,
+        "ray.job.id": process.job_id,
+        "ray.worker.name": process.name,
+    }
+
+
+def worker_span(event: ev.Event) -> Span | None:
+    """The span that this event ends, if it ends one."""
+    match event:
+        case ev.WorkerReady(process=process):
+            return Span(
+                name="ray.worker.start",
+                trace_id=valid_trace_id(process.life_id),
+                key="start",
+                start=process.started,
+                end=event.time,
+                attributes=process_attributes(process),
+            )
+        case ev.DeviceInitTimed(process=process):
+            device = {"rayvitals.device.vendor": event.vendor, "rayvitals.device.id": event.device}
+            return Span(
+                name="device.init",
+                trace_id=valid_trace_id(process.life_id),
+                key=f"device {event.device} {event.time!r}",
+                # Only workers have a span for their life.
+                has_parent=process.component is Component.WORKER,
+                start=event.time - event.seconds,
+                end=event.time,
+                attributes=process_attributes(process) | device,
+                error=event.cause,
+            )
+        case ev.WorkerExited(process=process):
+            ending = {
+                "process.exit.code": event.exit_code,
+                "rayvitals.exit.outcome": "routine" if event.routine else "failed",
+                "rayvitals.exit.reason": event.routine or event.cause,
+                "rayvitals.signal": event.signal,
+                "rayvitals.incident.id": event.incident_id,
+            }
+            return Span(
+                name="ray.worker",
+                trace_id=valid_trace_id(process.life_id),
+                has_parent=False,
+                start=process.started,
+                end=event.time,
+                attributes=process_attributes(process) | ending,
+                error=event.cause,
+                events=tuple(("signal", seen.time, _signal_attributes(seen)) for seen in event.signals),
+            )
+    return None
+
+
+def incident_log(report: ev.IncidentReported) -> Log:
+    incident = report.incident
+    return Log(
+        time=incident.last_time or incident.time or report.time,
+        body=incident.summary,
+        is_error=incident.role is Role.ROOT and not incident.recovered,
+        trace_id=valid_trace_id(incident.trace_id) if incident.trace_id else None,
+        attributes={
+            "event.name": "rayvitals.incident",
+            "error.type": incident.cause,
+            "process.pid": incident.pid,
+            "process.exit.code": incident.exit_code,
+            "ray.component": incident.component,
+            "ray.worker.id": incident.worker_id,
+            "ray.job.id": incident.job_id,
+            "ray.worker.name": incident.name,
+            "rayvitals.incident.id": incident.id,
+            "rayvitals.incident.caused_by": incident.caused_by,
+            "rayvitals.incident.role": incident.role,
+            "rayvitals.incident.certainty": incident.certainty,
+            "rayvitals.incident.count": incident.count,
+            "rayvitals.incident.recovered": incident.recovered,
+            "rayvitals.incident.advice": incident.advice,
+            "rayvitals.incident.evidence": tuple(f"{each.source}: {each.text}" for each in incident.evidence),
+            "rayvitals.collective.group": incident.group,
+            "rayvitals.collective.rank": incident.rank,
+            "rayvitals.collective.phase": incident.phase,
+            "rayvitals.device.id": incident.device,
+            "rayvitals.signal": incident.signal,
+            "rayvitals.sender.pid": incident.sender and incident.sender.pid,
+            "rayvitals.sender.name": incident.sender and incident.sender.name,
+        },
+    )
+
+
+def _signal_attributes(seen: ev.SignalSeen) -> Attributes:
+    return {
+        "rayvitals.signal": seen.signal,
+        "rayvitals.sender.kind": seen.sender_kind,
+        "rayvitals.sender.pid": seen.sender and seen.sender.pid,
+        "rayvitals.sender.name": seen.sender and seen.sender.name,
+    }

@@ -1,0 +1,1 @@
+"""Following files and folders, for the sources that read them."""

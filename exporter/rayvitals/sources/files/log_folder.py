@@ -1,0 +1,105 @@
+"""The session's log folder: which process each file belongs to, and which files have changed."""
+
+import re
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from rayvitals.sources.files.folder_watch import FolderWatch
+from rayvitals.system.private_files import Folder
+
+_CORE_LOG = re.compile(r"[a-z]+-core-(worker|driver)-([0-9a-f]+)_(\d{1,10})\.log")
+_OUTPUT = re.compile(r"(?:io_)?worker-([0-9a-f]+)(?:-[0-9a-f]+)?-(\d{1,10})\.(out|err)")
+#: Files that no process of ours has claimed by then are another raylet's, or long finished.
+UNCLAIMED_SECONDS = 30.0
+#: How far a process's start time may be off.
+START_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class OwnFile:
+    name: str
+    #: "worker" or "driver" for a core log; "out" or "err" for output.
+    kind: str
+    pid: int
+    worker_id: str
+
+
+def own_file(name: str) -> OwnFile | None:
+    if found := _CORE_LOG.fullmatch(name):
+        return OwnFile(name, found[1], int(found[3]), found[2])
+    if found := _OUTPUT.fullmatch(name):
+        return OwnFile(name, found[3], int(found[2]), found[1])
+    return None
+
+
+class LogFolder:
+    """One watch, shared by the sources that read this folder."""
+
+    def __init__(
+        self, folder: Folder, use_inotify: bool = True, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self.folder = folder
+        self.watch = FolderWatch(folder, self._is_wanted, use_inotify)
+        self._clock = clock
+        self._inboxes: list[set[str]] = []
+        # Names only, joined: there are three for each of thousands of workers.
+        self._names: dict[int, str] = {}
+        self._claimed: set[int] = set()
+        self._unclaimed: set[int] = set()
+        #: Claimed after a listing that may have passed over their files.
+        self._latecomers: set[int] = set()
+        self._listed = self._listed_steady = 0.0
+        self._next_sweep = clock() + UNCLAIMED_SECONDS
+
+    def inbox(self) -> set[str]:
+        """A set that `refresh` adds changed names to, and that its owner empties."""
+        self._inboxes.append(set())
+        return self._inboxes[-1]
+
+    def refresh(self) -> None:
+        changed, steady = self.watch.changed(), self._clock()
+        if self.watch.listed != self._listed:
+            self._listed, self._listed_steady = self.watch.listed, steady
+        elif self._latecomers:
+            files = filter(None, map(own_file, self.watch.names()))
+            changed.update(file.name for file in files if file.pid in self._latecomers)
+        self._latecomers.clear()
+        for inbox in self._inboxes:
+            inbox |= changed
+        for file in filter(None, map(own_file, changed)):
+            known = self._names.get(file.pid, "")
+            if file.name not in known:
+                self._names[file.pid] = f"{known} {file.name}"
+        if steady > self._next_sweep:
+            self._next_sweep = steady + UNCLAIMED_SECONDS
+            for pid in self._unclaimed - self._claimed:
+                self._names.pop(pid, None)
+            self._unclaimed = self._names.keys() - self._claimed
+
+    def files_of(self, pid: int) -> list[OwnFile]:
+        return [file for file in map(own_file, self._names.get(pid, "").split()) if file is not None]
+
+    def claim(self, pid: int, started: float) -> None:
+        if pid in self._claimed:
+            return
+        self._claimed.add(pid)
+        just_listed = self._clock() < self._listed_steady + UNCLAIMED_SECONDS
+        if self.watch.fileno() is None:
+            self.watch.hurry()
+        elif just_listed and started < self._listed + START_SECONDS:
+            self._latecomers.add(pid)
+        if names := self._names.get(pid):
+            for inbox in self._inboxes:
+                inbox.update(names.split())
+
+    def claimed(self, pid: int) -> bool:
+        return pid in self._claimed
+
+    def release(self, pid: int) -> None:
+        self._claimed.discard(pid)
+        self._names.pop(pid, None)
+
+    def _is_wanted(self, name: str) -> bool:
+        file = own_file(name)
+        return file is None or file.kind == "driver" or file.pid in self._claimed

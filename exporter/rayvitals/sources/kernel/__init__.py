@@ -1,0 +1,1 @@
+"""What the kernel tells: its log, its counts of OOM kills and its trace of signals."""

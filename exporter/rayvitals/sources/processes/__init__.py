@@ -1,0 +1,1 @@
+"""Which of Ray's processes run on this node, and how each ends."""

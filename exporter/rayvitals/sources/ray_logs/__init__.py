@@ -1,0 +1,1 @@
+"""The logs that Ray's own processes write."""

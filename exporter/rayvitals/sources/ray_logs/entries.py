@@ -1,0 +1,128 @@
+"""Splits a log of Ray's C++ processes, plain or JSON, into entries."""
+
+import re
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import lru_cache
+
+import msgspec
+
+from rayvitals.facts import Crashed, Fact, OutputMatched, SignalReceived
+from rayvitals.rules.crashes import read_crash
+from rayvitals.rules.matching import Rulebook
+from rayvitals.rules.precedence import strongest
+from rayvitals.sources.files.tail import Chunk
+
+_START = re.compile(
+    r"^(?:\[(\d{4}-\d\d-\d\d \d\d:\d\d):(\d\d),(\d{3}) ([A-Z]) (\d+) \d+\] "
+    r"(?:\([\w.]+\) )?\S+:\d+: +|(?=\{\"asctime\"))",
+    re.MULTILINE,
+)
+_ASCTIME = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d):(\d\d),(\d{3})")
+_ID = r"\b{}=([0-9a-f]+)"
+_WORKER_ID, _JOB_ID, _NODE_ID = (re.compile(_ID.format(name)) for name in ("worker_id", "job_id", "node_id"))
+QUARTER_HOUR = 900
+
+
+@dataclass(frozen=True)
+class Entry:
+    time: float
+    level: str
+    message: str
+    pid: int | None = None
+    #: With the level and the place in Ray's source, by which rules know a failed check.
+    prefix: str = ""
+
+    @property
+    def worker_id(self) -> str | None:
+        return _first(_WORKER_ID, self.message)
+
+    @property
+    def node_id(self) -> str | None:
+        return _first(_NODE_ID, self.message)
+
+    @property
+    def job_id(self) -> str | None:
+        return real_job(_first(_JOB_ID, self.message))
+
+
+def real_job(job_id: str | None) -> str | None:
+    """A prestarted worker has no job yet."""
+    return job_id if job_id and job_id != "ffffffff" else None
+
+
+def entries(chunk: Chunk, live: bool = True) -> list[Entry]:
+    found = list(_split(chunk.data.decode(errors="replace")))
+    if not (found and live and chunk.is_last):
+        return found
+    # Ray writes local time, and our zone may be another. The file's own time tells by how much.
+    zone = round((chunk.mtime - found[-1].time) / QUARTER_HOUR) * QUARTER_HOUR
+    return [replace(entry, time=entry.time + zone) for entry in found] if zone else found
+
+
+def last_words(found: list[Entry], pid: int, rulebook: Rulebook) -> Iterator[Fact]:
+    """What a process's own error entries say: a crash banner, or why it is giving up."""
+    # A forked child keeps writing to its parent's log. In JSON, which has no pids, it cannot be told apart.
+    errors = [entry for entry in found if entry.level in "ECF" and entry.pid in (None, pid)]
+    for entry in errors:
+        if finding := strongest(rulebook.scan(entry.prefix + entry.message)):
+            ends_it = finding.fatal or entry.level != "E" or "program will terminate" in entry.message
+            if ends_it:
+                yield OutputMatched(
+                    time=entry.time,
+                    source="ray_logs",
+                    pid=pid,
+                    finding=replace(finding, fatal=True, stands_alone=False),
+                )
+    banner = next((entry for entry in errors if "received at time" in entry.message), None)
+    report = banner and read_crash("\n".join(entry.message for entry in errors))
+    if banner and report and report.signal == "SIGTERM":
+        if banner.pid is not None:
+            yield SignalReceived(
+                time=banner.time, source="ray_logs", pid=pid, signal="SIGTERM", indirect=True
+            )
+    elif banner and report:
+        yield Crashed(time=banner.time, source="ray_logs", pid=pid, report=report)
+
+
+def _split(text: str) -> Iterator[Entry]:
+    starts = list(_START.finditer(text))
+    for start, end in zip(starts, [*(later.start() for later in starts[1:]), len(text)], strict=False):
+        body = text[start.end() : end].rstrip()
+        try:
+            if start[1]:
+                yield Entry(_epoch(start[1], start[2], start[3]), start[4], body, int(start[5]), start[0])
+            else:
+                yield _from_json(body.partition("\n")[0])
+        except (ValueError, OverflowError, RecursionError, msgspec.MsgspecError):
+            continue
+
+
+def _from_json(line: str) -> Entry:
+    fields = msgspec.json.decode(line, type=dict[str, object])
+    when = _ASCTIME.match(str(fields.get("asctime")))
+    if when is None:
+        raise ValueError(line)
+    ids = "".join(f" {name}={fields[name]}" for name in ("worker_id", "job_id", "node_id") if name in fields)
+    return Entry(
+        _epoch(*when.groups()),
+        str(fields.get("levelname") or "I")[0],
+        f"{fields.get('message')}".strip() + ids,
+        prefix=f"{fields.get('filename')}:{fields.get('lineno')}: ",
+    )
+
+
+def _epoch(minute: str, seconds: str, milliseconds: str) -> float:
+    return _minute(minute) + int(seconds) + int(milliseconds) / 1000
+
+
+@lru_cache(maxsize=8)
+def _minute(text: str) -> float:
+    year, month, day, hour, minute = map(int, re.split("[-: ]", text))
+    return time.mktime((year, month, day, hour, minute, 0, 0, 0, -1))
+
+
+def _first(pattern: re.Pattern[str], text: str) -> str | None:
+    found = pattern.search(text)
+    return found[1] if found else None

@@ -1,0 +1,91 @@
+"""What the raylet's log says. The wording is that of Ray 2.40 and later."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from rayvitals import facts
+from rayvitals.causes import Cause, Component, Routine
+from rayvitals.facts import ExitType, Fact
+from rayvitals.sources.ray_logs.entries import Entry
+
+SOURCE = "ray_logs"
+FILE_NAME = re.compile(r"raylet(?:\.\d+)?\.out")
+_STARTED = re.compile(r"Started worker process with pid (\d{1,10})\b")
+_DISCONNECTED = re.compile(r"Disconnecting worker, graceful=(\w+), disconnect_type=([0-4])\b")
+_OWNER_GONE = re.compile(r"Killing leased worker because|The leased worker (\w*) ?is killed because")
+_JOB_GONE = re.compile(r"Force exiting worker whose job has exited (\w+)")
+_HUNG = re.compile(r"Some workers of the worker process\((\d{1,10})\) have not registered .*still alive")
+_MEMORY = re.compile(r"Killing (?:\d+ worker\(s\)|worker with task)")
+_VICTIM = re.compile(r"\bpid=(\d{1,10}), (?:actual )?memory used")
+_EVICTED = re.compile(r"Worker evicted and process killed to reclaim memory\. worker pid: (\d{1,10})")
+_RUNTIME_ENV = re.compile(r"Failed to create runtime env for job (\w+), error message: (.*)", re.DOTALL)
+_AGENT = re.compile(r"The raylet exited immediately because .*?agent_name = (dashboard|runtime_env)_agent")
+_IDENTITY = re.compile(
+    r"Raylet of id, (\w+) started.*?node_manager address: \[?(\S+?)\]?:\d+ .*?(?:hostname: (\S+))?$"
+)
+_USAGE = re.compile(
+    r"(?:Memory on the node|[Nn]ode memory usage|total memory usage).{0,600}?\d ?GB \([\d.]+\)", re.DOTALL
+)
+_BIGGEST = re.compile(r"Top \d+ memory users:\s*(?:.*\n?){1,7}")
+
+
+def identity(found: list[Entry]) -> tuple[str, str, str | None, int | None] | None:
+    """The node's id, address and host name, and the raylet's pid."""
+    for entry in found:
+        if said := _IDENTITY.match(entry.message):
+            return said[1], said[2], said[3], entry.pid
+    return None
+
+
+def raylet_facts(found: list[Entry], raylet_pid: int | None) -> Iterator[Fact]:
+    for entry in found:
+        message = entry.message
+        when: dict[str, Any] = {"time": entry.time, "source": SOURCE}
+        if said := _STARTED.match(message):
+            yield facts.ProcessStarted(
+                **when, pid=int(said[1]), worker_id=entry.worker_id, component=Component.WORKER
+            )
+        elif said := _DISCONNECTED.match(message):
+            yield facts.Disconnected(
+                **when,
+                worker_id=entry.worker_id,
+                job_id=entry.job_id,
+                graceful=said[1] == "true",
+                exit_type=list(ExitType)[int(said[2])],
+            )
+        elif said := _OWNER_GONE.match(message) or _JOB_GONE.match(message):
+            worker_id = said[1] or entry.worker_id
+            yield facts.Dismissed(
+                **when, worker_id=worker_id, routine=Routine.JOB_FINISHED, text=message[:200]
+            )
+        elif said := _HUNG.match(message):
+            yield facts.Dismissed(
+                **when, pid=int(said[1]), cause=Cause.WORKER_START_FAILED, text=message[:300]
+            )
+        elif _MEMORY.match(message):
+            yield from _memory_kills(message, when)
+        elif said := _EVICTED.match(message):
+            yield facts.Dismissed(**when, pid=int(said[1]), cause=Cause.RAY_OOM_KILL, text=message[:300])
+        elif said := _RUNTIME_ENV.match(message):
+            yield facts.RuntimeEnvFailed(**when, job_id=said[1], text=said[2][-4000:])
+        elif said := _AGENT.match(message):
+            agent = Component(f"{said[1]}_agent")
+            yield facts.RayletGaveUp(**when, agent=agent, text=said[0])
+        elif message.startswith("received SIGTERM"):
+            draining = "drain request = None" not in message and "drain request" in message
+            yield facts.NodeStopping(**when, on_purpose=draining, text=message[:200])
+            yield facts.SignalReceived(**when, pid=raylet_pid, signal="SIGTERM", indirect=True)
+        elif "graceful shutdown triggered" in message and "AUTOSCALER_DRAIN" in message:
+            yield facts.NodeStopping(**when, on_purpose=True, text=message[:200])
+
+
+def _memory_kills(message: str, when: dict[str, Any]) -> Iterator[Fact]:
+    usage, biggest = _USAGE.search(message), _BIGGEST.search(message)
+    parts = [" ".join(usage[0].split()) if usage else message[:400]]
+    parts += [line[:100] for line in biggest[0].splitlines()] if biggest else []
+    # Newer Ray goes on to list the workers that it considered and spared.
+    chosen = message.partition("Selected to kill")[2] or message
+    chosen = re.split(r"Considered workers|Top \d+ memory users", chosen)[0]
+    for pid in _VICTIM.findall(chosen):
+        yield facts.Dismissed(**when, pid=int(pid), cause=Cause.RAY_OOM_KILL, text="\n".join(parts))

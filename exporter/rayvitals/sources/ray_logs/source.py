@@ -1,0 +1,163 @@
+"""Follows the raylet's log, the core logs of this node's processes, and Ray's event files."""
+
+from collections import deque
+from collections.abc import Iterator
+from contextlib import suppress
+
+from rayvitals import facts
+from rayvitals.causes import Component, SourceState
+from rayvitals.facts import Fact
+from rayvitals.node import Node
+from rayvitals.rules.matching import Rulebook
+from rayvitals.sources.files.folder_watch import FolderWatch
+from rayvitals.sources.files.log_folder import LogFolder, OwnFile, own_file
+from rayvitals.sources.files.tail import Tail
+from rayvitals.sources.ray_logs import core_log, event_logs, raylet_log
+from rayvitals.sources.ray_logs.entries import entries, last_words
+from rayvitals.sources.source import Cursors, Source
+
+HEAD_BYTES = 1 << 16
+#: So many finished drivers keep their cursors. Older logs are known to be finished by their age.
+FINISHED_DRIVERS = 256
+FINISHED, FINISHED_UNTIL = "finished driver/", "drivers finished until"
+FRESH_SECONDS = 60.0
+NO_LOG = (
+    "the raylet writes no log file (RAY_LOG_TO_STDERR, or a log level above info), "
+    "so routine exits have no exact reason"
+)
+
+
+class RayLogs(Source):
+    name = "ray_logs"
+
+    def __init__(
+        self, node: Node, logs: LogFolder, cursors: Cursors, rulebook: Rulebook, is_head: bool
+    ) -> None:
+        self._node = node
+        self._logs = logs
+        self._cursors = cursors
+        self._rulebook = rulebook
+        self._event_files = (event_logs.RAYLET, *[event_logs.GCS] * is_head)
+        self._changed = logs.inbox()
+        self._tail = Tail(logs.folder, cursors)
+        self._events: FolderWatch | None = None
+        self._raylet_file: str | None = None
+        self._raylet_pid = node.raylet_pid
+        self._reported: bool | None = None
+        self._drivers: dict[int, set[str]] = {}
+        self._finished = deque(key for key in cursors if key.startswith(FINISHED))
+
+    @property
+    def follows_raylet(self) -> bool:
+        return self._raylet_file is not None
+
+    def fileno(self) -> int | None:
+        return self._logs.watch.fileno()
+
+    def wait_seconds(self) -> float | None:
+        if self._changed:
+            return 0.0
+        # Event files have no descriptor in the loop. Deaths wake it anyway, and lost nodes can wait a second.
+        return self._logs.watch.wait_seconds() or 1.0
+
+    def poll(self, now: float) -> Iterator[Fact]:
+        self._logs.refresh()
+        if self._raylet_file is None:
+            self._raylet_file = next(filter(self._is_our_raylets, sorted(self._changed)), None)
+        if self._reported != self.follows_raylet:
+            self._reported = self.follows_raylet
+            state = SourceState.OK if self.follows_raylet else SourceState.UNAVAILABLE
+            yield facts.SourceReport(
+                time=now, source=self.name, state=state, detail=NO_LOG * (not self._reported)
+            )
+        if self._raylet_file is not None and self._raylet_file in self._changed:
+            self._changed.discard(self._raylet_file)
+            for chunk in self._tail.read(self._raylet_file):
+                found = entries(chunk)
+                yield from raylet_log.raylet_facts(found, self._raylet_pid)
+                yield from last_words(found, self._raylet_pid or 0, self._rulebook)
+        # One at a time, so that an error in one file costs no other.
+        while self._changed:
+            file = own_file(self._changed.pop())
+            if file and self._is_ours(file, now):
+                for chunk in self._tail.read(file.name):
+                    yield from core_log.core_facts(entries(chunk), file, self._rulebook)
+        yield from self._read_events()
+
+    def notice(self, fact: Fact) -> None:
+        if isinstance(fact, facts.ProcessStarted) and fact.component is Component.WORKER and fact.pid:
+            self._logs.claim(fact.pid, fact.time)
+        elif isinstance(fact, facts.ProcessStarted) and fact.component is Component.RAYLET:
+            self._raylet_pid = fact.pid
+
+    def process_ended(self, pid: int) -> None:
+        self._logs.watch.hurry()
+        if self._events is not None:
+            self._events.hurry()
+
+    def forget(self, pid: int) -> None:
+        for file in self._logs.files_of(pid):
+            if file.kind == "worker":
+                self._tail.forget(file.name)
+        # A driver's cursor stays a while, or a restarted agent would take its log for a new driver's.
+        for name in self._drivers.pop(pid, ()):
+            self._cursors[FINISHED + name] = int(self._mtime(name))
+            self._finished.append(FINISHED + name)
+        while len(self._finished) > FINISHED_DRIVERS:
+            key = self._finished.popleft()
+            self._tail.forget(key.removeprefix(FINISHED))
+            until = max(self._cursors.get(FINISHED_UNTIL, 0), self._cursors.pop(key, 0) + 1)
+            self._cursors[FINISHED_UNTIL] = until
+
+    def close(self) -> None:
+        if self._events is not None:
+            self._events.close()
+
+    def _is_our_raylets(self, name: str) -> bool:
+        """Raylets on one host share the folder. Each names its node as it starts."""
+        if not raylet_log.FILE_NAME.fullmatch(name):
+            return False
+        oldest_first = (f"{name}.{number}" for number in range(9, 0, -1))
+        known = self._tail.knows(name)
+        for part in (*oldest_first, name):
+            head = self._tail.beginning(part, HEAD_BYTES)
+            if setting := next((line for line in head.splitlines() if b"Setting node ID" in line), None):
+                return self._node.node_id.encode() in setting
+        # Its start has been rotated away, so it is ours if our raylet writes it.
+        ending = self._tail.ending(name, HEAD_BYTES)
+        return known or (
+            ending is not None
+            and any(entry.pid == self._raylet_pid for entry in entries(ending) if entry.pid)
+        )
+
+    def _is_ours(self, file: OwnFile, now: float) -> bool:
+        if file.kind != "driver":
+            return file.kind == "worker" and self._logs.claimed(file.pid)
+        ours = self._tail.knows(file.name) or self._is_a_new_drivers(file, now)
+        if ours and FINISHED + file.name not in self._cursors:
+            self._drivers.setdefault(file.pid, set()).add(file.name)
+        return ours
+
+    def _mtime(self, name: str) -> float:
+        try:
+            return self._logs.folder.stat(name).st_mtime
+        except OSError:
+            return 0.0
+
+    def _is_a_new_drivers(self, file: OwnFile, now: float) -> bool:
+        if self._mtime(file.name) < min(self._cursors.get(FINISHED_UNTIL, 0), now - FRESH_SECONDS):
+            return False
+        lines = self._tail.beginning(file.name, HEAD_BYTES).splitlines()
+        return any(
+            core_log.CONNECTED.encode() in line and self._node.node_id.encode() in line for line in lines
+        )
+
+    def _read_events(self) -> Iterator[Fact]:
+        if self._events is None:
+            with suppress(OSError):
+                self._events = FolderWatch(self._logs.folder.child("events"), self._event_files.__contains__)
+        if self._events is not None:
+            tail = Tail(self._events.folder, self._cursors, "events/")
+            for name in sorted(self._events.changed().intersection(self._event_files)):
+                for chunk in tail.read(name):
+                    yield from event_logs.event_facts(chunk.data, chunk.mtime)

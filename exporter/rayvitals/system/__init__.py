@@ -1,0 +1,1 @@
+"""Paths and private files. Ray's own processes import these, so they use only the standard library."""

@@ -1,0 +1,62 @@
+"""On made-up /proc and /sys folders, in the layouts of cgroup v1 and v2."""
+
+import pytest
+
+from rayvitals import facts
+from rayvitals.sources.kernel.oom_counters import OomCounters
+
+GIB = 2**30
+V2 = ("0::/pod/ray\n", "sys/fs/cgroup", "memory.events", "memory.peak", "memory.max", "max")
+V1 = (
+    "5:cpu,cpuacct:/other\n4:memory:/pod/ray\n0::/\n",
+    "sys/fs/cgroup/memory",
+    "memory.oom_control",
+    "memory.max_usage_in_bytes",
+    "memory.limit_in_bytes",
+    2**63 - 4096,
+)
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(f"{text}")
+
+
+def kills(source):
+    source.process_ended(7)
+    return [fact for fact in source.poll(1.0) if isinstance(fact, facts.OomKill)]
+
+
+@pytest.mark.parametrize("in_container", [False, True], ids=["host", "container"])
+@pytest.mark.parametrize("layout", [V1, V2], ids=["v1", "v2"])
+def test_a_kill_in_our_cgroup_is_told_once_with_its_peak_and_limit(tmp_path, layout, in_container):
+    membership, top, counter, peak, limit, unlimited = layout
+    own = top if in_container else f"{top}/pod/ray"
+    write(tmp_path, {f"{own}/{limit}": unlimited, f"{own}/{peak}": GIB})
+    write(
+        tmp_path,
+        {f"{top if in_container else f'{top}/pod'}/{limit}": 2 * GIB, "proc/self/cgroup": membership},
+    )
+    write(tmp_path, {"proc/vmstat": "oom_kill 40\n", f"{own}/{counter}": "oom_kill_disable 0\noom_kill 3\n"})
+    source = OomCounters(tmp_path)
+    assert kills(source) == []
+    write(tmp_path, {"proc/vmstat": "oom_kill 42\n", f"{own}/{counter}": "oom_kill_disable 0\noom_kill 5\n"})
+    (kill,) = kills(source)
+    assert kill.count == 2
+    assert "the cgroup's oom_kill counter rose" in kill.text
+    assert "peak usage 1.0 GiB, limit 2.0 GiB" in kill.text
+    assert kills(source) == []
+
+
+def test_a_kill_elsewhere_is_said_to_be_the_hosts(tmp_path):
+    write(tmp_path, {"proc/vmstat": "oom_kill 0\n"})
+    source = OomCounters(tmp_path)
+    write(tmp_path, {"proc/vmstat": "oom_kill 1\n"})
+    assert "the host's oom_kill counter rose" in kills(source)[0].text
+
+
+def test_without_counters_it_is_unavailable_and_never_wakes_the_agent(tmp_path):
+    source = OomCounters(tmp_path)
+    assert [fact.state for fact in source.poll(1.0)] == ["unavailable"]
+    assert source.wait_seconds() is None
