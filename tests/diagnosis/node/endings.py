@@ -35,7 +35,7 @@ def intended(exit_type, detail, code=0):
 
 
 def terminated(**sender):
-    heard = log(facts.SignalReceived, signal="SIGTERM", indirect=True)
+    heard = log(facts.SignalReceived, signal="SIGTERM", hearsay=True)
     return [sent("SIGTERM", **sender), goodbye(ERROR, SIGTERM), heard, *exits(0)]
 
 

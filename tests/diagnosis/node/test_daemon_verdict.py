@@ -28,7 +28,7 @@ from tests.diagnosis.node.story import (
 WORKERS = range(PID, PID + 20)
 SIGNALLED = [
     facts.NodeStopping(source="ray_logs", time=T, on_purpose=False, text="received SIGTERM"),
-    log(facts.SignalReceived, RAYLET, signal="SIGTERM", indirect=True),
+    log(facts.SignalReceived, RAYLET, signal="SIGTERM", hearsay=True),
     ended(RAYLET, T + 0.1, code=0),
 ]
 

@@ -54,10 +54,10 @@ def test_kills_at_seeded_moments_lose_and_double_nothing(node):
 @pytest.mark.parametrize(
     ("module", "owner", "method", "test"),
     [
-        ("diagnosis.engine", "Diagnosis", "step", EXITED.replace("args[1]", "result")),
-        ("sinks.metrics", "Metrics", "handle", EXITED),
-        ("sinks.journal_rotation", "JournalFiles", "append", "b'worker_exited' in args[2]"),
-        ("sources.spool", "Spools", "_delete", "True"),
+        ("diagnosis.node.engine", "Diagnosis", "step", EXITED.replace("args[1]", "result")),
+        ("sinks.metrics.sink", "Metrics", "handle", EXITED),
+        ("sinks.journal.rotation", "JournalFiles", "append", "b'worker_exited' in args[2]"),
+        ("sources.spool.source", "Spools", "_delete", "True"),
     ],
     ids=["before the checkpoint", "before the journal", "after the journal", "after deleting a spool"],
 )
@@ -67,7 +67,7 @@ def test_a_kill_at_each_step_of_a_verdict_loses_and_doubles_nothing(node, module
     node.crash(worker := node.spawn())
     assert node.agent.wait(30) == 9
     node.stop_agent(signal.SIGKILL)
-    node.prelude = "from rayvitals.sources import spool; spool.SWEEP_SECONDS = 0.2"
+    node.prelude = "from rayvitals.sources.spool import source; source.SWEEP_SECONDS = 0.2"
     node.start_agent()
     node.retire(later := node.spawn())
     node.assert_accounts([worker], [later])

@@ -32,7 +32,7 @@ def test_a_goodbye_has_its_type_and_reason(client, as_json):
 
 def test_a_goodbye_for_a_sigterm_is_a_observation_of_that_signal():
     _, signal = told(line(goodbye("SYSTEM_ERROR", SIGTERM), pid=100))
-    assert (signal.signal, signal.indirect) == ("SIGTERM", True)
+    assert (signal.signal, signal.hearsay) == ("SIGTERM", True)
 
 
 def test_a_constructors_long_traceback_is_shortened_and_still_read_by_the_rules():

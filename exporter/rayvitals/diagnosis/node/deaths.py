@@ -87,7 +87,7 @@ def _count_ending_signal(process: ProcessRecord, inferred: str | None = None) ->
     if signal := inferred or verdict.ending_signal(process):
         time = process.end.time if process.end and process.end.seen else process.death_time()
         observation = SignalReceived(
-            time=time, source="exit_status", pid=process.pid, signal=signal, indirect=True
+            time=time, source="exit_status", pid=process.pid, signal=signal, hearsay=True
         )
         process.new_signals.append(observation)
 

@@ -39,7 +39,7 @@ def format_signal(seen: SignalSeen | None, signal: str) -> str:
 def settle(log: IncidentLog, process: ProcessRecord) -> None:
     observations, process.new_signals = process.new_signals, []
     # The best informed first, so that the others are recognised as the same signal.
-    observations.sort(key=lambda s: (s.indirect, not _has_sender(s), s.source != "probe", s.time))
+    observations.sort(key=lambda s: (s.hearsay, not _has_sender(s), s.source != "probe", s.time))
     kept: list[SignalReceived] = []
     for observation in observations:
         if not _already_known(process, kept, observation):
@@ -59,7 +59,7 @@ def _has_sender(observation: SignalReceived) -> bool:
 def _already_known(process: ProcessRecord, kept: list[SignalReceived], new: SignalReceived) -> bool:
     alike = [old for old in kept if old.signal == new.signal]
     earlier = latest(process, new.signal)
-    if new.indirect or new.signal in CRASH_SIGNALS or new.signal == "SIGKILL":
+    if new.hearsay or new.signal in CRASH_SIGNALS or new.signal == "SIGKILL":
         return bool(alike or earlier)
     if not _has_sender(new) and earlier is not None and new.time - earlier.time < SAME_SIGNAL_SECONDS:
         return True
@@ -94,7 +94,7 @@ def _stop_driver(
 ) -> None:
     """Said at once, since Tune swallows the signal, takes its time and then exits with 0."""
     after_shutdown = (
-        process.goodbye is not None and process.goodbye.time < seen.time and not observation.indirect
+        process.goodbye is not None and process.goodbye.time < seen.time and not observation.hearsay
     )
     if seen.signal not in ("SIGINT", "SIGTERM") or seen.sender_kind is SenderKind.RAY or after_shutdown:
         return

@@ -138,7 +138,7 @@ class Processes(Source):
             pid = self._workers.popleft()
             if pid in self._watched and _interrupt_pending(pid):
                 yield facts.SignalReceived(
-                    time=now, source=self.name, pid=pid, signal="SIGINT", indirect=True
+                    time=now, source=self.name, pid=pid, signal="SIGINT", hearsay=True
                 )
             elif pid in self._watched:
                 self._workers.append(pid)

@@ -39,7 +39,7 @@ def core_facts(found: list[Entry], file: OwnFile, rulebook: Rulebook) -> Iterato
             finding = strongest(rulebook.scan(detail)) if failed else None
             yield facts.SaidGoodbye(**about, exit_type=exit_type, detail=_shorten(detail), finding=finding)
             if "receives a SIGTERM" in detail:
-                yield facts.SignalReceived(**about, signal="SIGTERM", indirect=True)
+                yield facts.SignalReceived(**about, signal="SIGTERM", hearsay=True)
         elif entry.message.startswith("Failed to notify Raylet"):
             yield facts.CutOff(**about)
     yield from last_words(found, file.pid, rulebook)

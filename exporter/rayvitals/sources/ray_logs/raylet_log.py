@@ -75,7 +75,7 @@ def raylet_facts(found: list[Entry], raylet_pid: int | None) -> Iterator[Fact]:
         elif message.startswith("received SIGTERM"):
             draining = "drain request = None" not in message and "drain request" in message
             yield facts.NodeStopping(**when, on_purpose=draining, text=message[:200])
-            yield facts.SignalReceived(**when, pid=raylet_pid, signal="SIGTERM", indirect=True)
+            yield facts.SignalReceived(**when, pid=raylet_pid, signal="SIGTERM", hearsay=True)
         elif "graceful shutdown triggered" in message and "AUTOSCALER_DRAIN" in message:
             yield facts.NodeStopping(**when, on_purpose=True, text=message[:200])
 
