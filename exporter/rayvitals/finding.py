@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from rayvitals.causes import Cause, Vendor
+from rayvitals.causes import Cause, Phase, Vendor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,3 +47,6 @@ class CrashReport:
     #: What the C++ runtime or an assertion said as it aborted.
     abort_message: str | None = None
     lines: tuple[str, ...] = ()
+    #: The collective setup call that the Python stack is in, and whether it is in a call of NCCL or its kin.
+    phase: Phase | None = None
+    in_collective_call: bool = False

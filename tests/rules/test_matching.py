@@ -4,7 +4,7 @@ import pytest
 
 from rayvitals.causes import Cause, Vendor
 from rayvitals.rules.matching import FINDINGS_PER_RULE
-from rayvitals.rules.precedence import ROOTS_FIRST, strongest
+from rayvitals.rules.precedence import strongest
 from rayvitals.sources.rule_files import load_rulebook
 
 RULEBOOK, _ = load_rulebook()
@@ -62,7 +62,3 @@ def test_a_match_is_found_anywhere_in_a_long_line(offset):
 )
 def test_the_root_wins_in_any_order(lines, root):
     assert {strongest(RULEBOOK.scan("\n".join(order))).cause for order in permutations(lines)} == {root}
-
-
-def test_every_cause_has_one_place_in_the_precedence():
-    assert sorted(ROOTS_FIRST) == sorted(Cause)

@@ -3,6 +3,7 @@ import pytest
 from rayvitals.causes import Cause
 from rayvitals.rules.patterns import fault_in
 from rayvitals.rules.precedence import strongest
+from rayvitals.rules.tracebacks import read_traceback
 from rayvitals.sources.rule_files import load_rulebook
 from scripts.causes_page import PAGE, page
 
@@ -11,20 +12,26 @@ RULEBOOK, _ = load_rulebook()
 
 @pytest.mark.parametrize("rule", RULEBOOK.rules, ids=lambda rule: rule.id)
 def test_a_rule_wins_its_examples_and_leaves_its_counterexamples(rule):
-    assert rule.examples and rule.counterexamples
-    assert not any(map(fault_in, rule.match + rule.unless))
-    for line in rule.examples:
-        assert [finding.rule for finding in RULEBOOK.scan(line)] == [rule.id]
-    for line in rule.counterexamples:
-        assert rule.id not in [finding.rule for finding in RULEBOOK.scan(line)]
+    def winners(text):
+        found = read_traceback(text, RULEBOOK) if rule.needs_traceback else RULEBOOK.scan(text)
+        return [finding.rule for finding in found]
+
+    # The examples of the later traceback rules are the counterexamples of the earlier ones.
+    assert rule.examples and (rule.counterexamples or rule.needs_traceback)
+    assert not any(map(fault_in, rule.match + rule.unless + rule.in_frame + rule.cancelled_by))
+    assert rule.aftermath_of | rule.yields_to <= {*Cause, *(other.id for other in RULEBOOK.rules)}
+    for text in rule.examples:
+        assert winners(text) == [rule.id]
+    for text in rule.counterexamples:
+        assert rule.id not in winners(text)
 
 
 def test_ids_are_unique():
     assert len({rule.id for rule in RULEBOOK.rules}) == len(RULEBOOK.rules)
 
 
-def test_every_cause_but_an_ordinary_exception_has_a_rule():
-    assert set(Cause) - {rule.cause for rule in RULEBOOK.rules} == {Cause.APPLICATION_ERROR}
+def test_every_cause_has_a_rule():
+    assert {rule.cause for rule in RULEBOOK.rules} == set(Cause)
 
 
 def test_the_causes_page_is_up_to_date():

@@ -1,12 +1,33 @@
-"""Reads the banner and stacks that a fatal signal leaves in one process's output."""
+"""Reads the banner and stacks that a fatal signal leaves in one process's output, and names the cause."""
 
 import json
 import re
 from dataclasses import dataclass, field
 
+from rayvitals.causes import Cause, Component, Phase
 from rayvitals.finding import CrashReport, Frame
 from rayvitals.masking import excerpt
 
+CRASH_SIGNALS = frozenset({"SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS"})
+#: What the death of each of Ray's daemons means.
+DAEMON_CAUSES = {
+    Component.RAYLET: Cause.NODE_LOST,
+    Component.GCS_SERVER: Cause.GCS_UNREACHABLE,
+    Component.DASHBOARD_AGENT: Cause.AGENT_DIED,
+    Component.RUNTIME_ENV_AGENT: Cause.AGENT_DIED,
+    Component.LOG_MONITOR: Cause.LOG_MONITOR_FAILED,
+    Component.DASHBOARD: Cause.DASHBOARD_DIED,
+}
+PHASES = {Phase.RENDEZVOUS: "the rendezvous", Phase.MODEL_WRAP: "the model's wrapping (DDP or FSDP)"}
+#: torch's frames in each phase, and what Ray Train logs as it begins.
+_PHASE_SIGNS = {
+    Phase.RENDEZVOUS: re.compile(
+        r"Setting up process group|in init_process_group|in _env_rendezvous_handler|in _create_c10d_store"
+    ),
+    Phase.MODEL_WRAP: re.compile(
+        r"Wrapping provided model in|in _verify_param_shape_across|in _sync_module_st"
+    ),
+}
 _SIGNAL_OF_WORDS = {
     "segmentation fault": "SIGSEGV",
     "aborted": "SIGABRT",
@@ -59,6 +80,8 @@ _HANDLING = re.compile(
 _ABORT_LIBRARY = re.compile(r"lib(?:c|pthread|ucs|stdc\+\+|gcc_s)[.-]")
 _TRAMPOLINE_LIBRARY = re.compile(r"lib(?:c|pthread)[.-]")
 _COLLECTIVE = re.compile(r"(?i)[nrh]ccl|gloo")
+_COLLECTIVE_CALL = re.compile(r"[nrh]ccl[A-Z]")
+_RAYLET_CODE = re.compile(r"ray::raylet::(?:NodeManager|WorkerPool)|plasma::(?:PlasmaStore::|internal_)")
 _MOST_FRAMES = 64
 _MOST_LINES = 40
 _LONGEST_LINE = 2000
@@ -75,12 +98,16 @@ class _Crash:
     frames: dict[Frame, None] = field(default_factory=dict)
     python_line: str | None = None
     in_other_thread: bool = False
+    phase: Phase | None = None
+    in_collective_call: bool = False
     lines: dict[str, None] = field(default_factory=dict)
 
     def take(self, line: str, number: int) -> None:
         if line.startswith(("Thread 0x", "Current thread 0x", "Stack (most")):
             self.in_other_thread = line.startswith("Thread")
         elif python := _PYTHON_FRAME.search(line):
+            self.phase = self.phase or phase_in(line)
+            self.in_collective_call |= bool(_COLLECTIVE_CALL.match(python[3]))
             if not (self.python_line or self.in_other_thread or _INSTALLED.search(python[1])):
                 name = python[1].replace("\\", "/").rpartition("/")[2]
                 self.python_line = excerpt(f"{name}:{python[2]} in {python[3]}")
@@ -96,6 +123,10 @@ class _Crash:
     def keep(self, line: str) -> None:
         if len(self.lines) < _MOST_LINES:
             self.lines[excerpt(line)] = None
+
+
+def phase_in(line: str) -> Phase | None:
+    return next((phase for phase, sign in _PHASE_SIGNS.items() if sign.search(line)), None)
 
 
 def banner_signal(line: str) -> str | None:
@@ -150,7 +181,39 @@ def read_crash(text: str) -> CrashReport | None:
         python_line=crash.python_line,
         abort_message=crash.abort_message,
         lines=tuple(crash.lines),
+        phase=crash.phase,
+        in_collective_call=crash.in_collective_call,
     )
+
+
+def classify_crash(
+    report: CrashReport,
+    who: str,
+    component: Component | None,
+    phase: Phase | None,
+    backend: str | None = None,
+    signal: str | None = None,
+) -> tuple[Cause, str]:
+    """The cause and the summary. `signal` replaces the report's own, and may name its sender."""
+    phase = phase or report.phase
+    summary = f"{who} crashed with {signal or report.signal}"
+    if place := format_frame(top_frame(report)):
+        summary += f" in {place}"
+    if report.python_line:
+        summary += f", called from {report.python_line}"
+    if phase:
+        summary += f", during {PHASES[phase]} with {backend}" if backend else f", during {PHASES[phase]}"
+    if phase or report.in_collective_call or in_collective_library(report):
+        return Cause.COLLECTIVE_CRASH, f"{summary}."
+    if any(_RAYLET_CODE.search(frame.symbol or "") for frame in report.frames):
+        component = Component.RAYLET
+    return DAEMON_CAUSES.get(component or Component.WORKER, Cause.NATIVE_CRASH), f"{summary}."
+
+
+def format_frame(frame: Frame | None) -> str:
+    if frame and frame.symbol and frame.library:
+        return f"{frame.symbol} ({frame.library})"
+    return (frame.symbol or frame.library or "") if frame else ""
 
 
 def top_frame(report: CrashReport) -> Frame | None:

@@ -3,12 +3,14 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
+from rayvitals.causes import Cause, Phase, meaning
 from rayvitals.finding import Finding
 from rayvitals.masking import excerpt
 from rayvitals.rules.boilerplate import BOILERPLATE, HANDLED
-from rayvitals.rules.patterns import Pattern, PatternSet
+from rayvitals.rules.patterns import Pattern, PatternSet, occurs
 from rayvitals.rules.precedence import strongest
 from rayvitals.rules.rule import Rule
 
@@ -29,8 +31,9 @@ _DEVICE = re.compile(
 class Rulebook:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules = tuple(rules)
-        self.patterns = tuple(Pattern(rule.match) for rule in rules)
-        self._exceptions = [Pattern(rule.unless) for rule in rules]
+        self.patterns = tuple(Pattern(() if rule.needs_traceback else rule.match) for rule in rules)
+        self._unless = [Pattern(rule.unless) for rule in rules]
+        self._for_tracebacks = [(index, rule) for index, rule in enumerate(rules) if rule.needs_traceback]
         self._all = PatternSet(self.patterns)
         self._boilerplate = Pattern(BOILERPLATE)
         self._handled = Pattern(HANDLED)
@@ -53,6 +56,30 @@ class Rulebook:
             findings += (self._best(by_line[start]) for start in sorted(by_line))
         return findings
 
+    def match_exception(
+        self, line: str, name: str, frames: Sequence[str], phase: Phase | None, known: Sequence[Finding]
+    ) -> Finding | None:
+        """The first traceback rule that fits an exception's line, and may replace what is `known` of it."""
+        stack = "\n".join(frames)
+        causes = {finding.cause for finding in known}
+        from_user = any(self.rules[finding.order].from_user for finding in known)
+        for index, rule in self._for_tracebacks:
+            may_replace = rule.from_user or (causes <= rule.narrows and not from_user)
+            if not may_replace or (rule.during and phase not in rule.during):
+                continue
+            tests = zip(
+                (rule.exception, rule.match, rule.raised_in, rule.in_frame),
+                (name, line, frames[-1], stack),
+                strict=True,
+            )
+            fits = all(occurs(patterns, text) for patterns, text in tests if patterns)
+            if fits and not occurs(rule.unless, f"{stack}\n{line}"):
+                finding = self._finding(index, line.encode(errors="replace"), 0)
+                if rule.summary == meaning(Cause.APPLICATION_ERROR):
+                    return replace(finding, summary=excerpt(line, limit=160), only_with=rule.only_with)
+                return finding
+        return None
+
     def _best(self, findings: list[Finding]) -> Finding:
         findings = [finding for finding in findings if self.rules[finding.order].from_user] or findings
         return strongest(findings) or findings[0]
@@ -70,7 +97,7 @@ class Rulebook:
                 position = max(span[1], position + 1)
                 continue
             position = start + len(line) + 1
-            if not self._exceptions[index].search(line):
+            if not self._unless[index].search(line):
                 yield start, self._finding(index, line, span[0] - start)
 
     def _is_quoted(self, index: int, line: bytes, at: int) -> bool:

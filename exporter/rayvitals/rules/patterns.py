@@ -1,7 +1,7 @@
 """Regular expressions that take linear time on any text: RE2 over bytes, ignoring case."""
 
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import re2
@@ -55,6 +55,13 @@ class Pattern:
             start = max(span[1], start + 1)
 
 
+_cached_pattern = lru_cache(maxsize=1024)(Pattern)
+
+
+def occurs(alternatives: tuple[str, ...], text: str) -> bool:
+    return _cached_pattern(alternatives).search(text.encode(errors="replace")) is not None
+
+
 class PatternSet:
     """Tells in one pass which of many patterns occur in a text."""
 
@@ -63,9 +70,11 @@ class PatternSet:
         options.max_mem = _SET_MEMORY
         options.never_capture = True
         self._set = re2.Set.SearchSet(options)
-        for pattern in patterns:
-            self._set.Add(_source(pattern.alternatives))
+        # A pattern with no alternatives matches nothing, where RE2 would have it match everything.
+        self._indices = [index for index, pattern in enumerate(patterns) if pattern.alternatives]
+        for index in self._indices:
+            self._set.Add(_source(patterns[index].alternatives))
         self._set.Compile()
 
     def present(self, text: bytes) -> list[int]:
-        return sorted(self._set.Match(text) or ())
+        return sorted(self._indices[found] for found in self._set.Match(text) or ())

@@ -1,22 +1,144 @@
-"""Names the cause of a Python traceback."""
+"""Names the cause of a Python traceback, whether the probe recorded it or a log shows it."""
 
-from rayvitals.causes import Cause, Phase
+import re
+from collections import deque
+from dataclasses import replace
+
+from rayvitals.causes import Cause, Family, Phase
 from rayvitals.finding import Finding
+from rayvitals.rules.crashes import phase_in
 from rayvitals.rules.matching import Rulebook
 from rayvitals.rules.precedence import strongest
 
-_ENDINGS = (
-    Cause.APPLICATION_ERROR,
-    Cause.UNKNOWN,
-    Cause.EXITED,
-    Cause.KILLED,
-    Cause.TERMINATED,
-    Cause.INTERRUPTED,
-    Cause.NATIVE_CRASH,
+FRAME = re.compile(r'Traceback \(most recent|File "[^"]+", line \d|^Cell In ?\[\d+\]|^File \S+:\d|^-+> \d+ ')
+EXCEPTION = re.compile(
+    r"(?:\S.{0,100}?[\]):|-] +['\"`]?(?=[\w.]{1,200}(?:Error|Exception): ))??"
+    r"(?!(?:Error|ERROR|Message|Reason): )"
+    r"((?:\w{1,80}\.){0,8}(?:_?[A-Z]\w{0,80}|(?<=\.)(?:\w{0,8}error|timeout)))"
+    r"(?:\(\w{1,80}\))?(?::(?: |$)|$)"
 )
+#: Inside a traceback, an exception is known by its name behind any prefix.
+_PREFIXED_EXCEPTION = re.compile(r"(?!.*\b(?:raise|except) ).{0,200}? ([\w.]{1,200}(?:Error|Exception)): ")
+_ERROR_NAME = re.compile(r"(?:.Error|Exception|Failure|NotFound|StopIteration|^queue\.(?:Empty|Full))$")
+_CLASS_NAME = re.compile(r"\.|^[A-Z][a-z]+[A-Z][a-z]")
+#: Outside a traceback, these are a measurement and the statuses of Ray's C++ code.
+_NO_EXCEPTION = re.compile(r"Error: -?\d*\.\d+(?:e-?\d+)?$| (?:IO|Rpc)Error: ")
+#: A call or an assignment, as Python quotes it under its frame.
+_STATEMENT = re.compile(r"(?:(?:return|await|yield|with) |[\w.]+ = )*[a-z_][\w.]*\(.*[),:]$")
+#: Python underlines or shortens a statement of many lines.
+_UNDERLINE = re.compile(r"[~^]+$|\.\.\.<\d+ lines>")
+_TASK = re.compile(r"ray::\S{1,300} \(pid=")
+_DEATH = re.compile(r"(?:RayActor|ActorDied|WorkerCrashed|NodeDied|OwnerDied)Error")
+_HANDLING, _CAUSED = "During handling of the above", "The above exception was the direct"
+#: How many lines without a frame end a traceback.
+_REACH = 6
 
 
 def classify_traceback(text: str, rulebook: Rulebook, phase: Phase | None = None) -> Finding | None:
     """None for an ordinary exception. `phase` is the collective setup call that raised it, if any."""
-    finding = strongest(rulebook.scan(text))
-    return finding if finding and finding.cause not in _ENDINGS else None
+    findings = read_traceback(text, rulebook, phase)
+    # The agent sees exits, and the deaths of Ray's workers, for itself. Quoted here, they are no new failure.
+    ignored = {Cause.UNKNOWN, Cause.EXITED}
+    if any(rulebook.rules[finding.order].relayed for finding in findings):
+        ignored = {cause for cause in Cause if cause.family is Family.PROCESS}
+    finding = strongest(finding for finding in findings if finding.cause not in ignored)
+    return finding if finding and finding.cause is not Cause.APPLICATION_ERROR else None
+
+
+def read_traceback(text: str, rulebook: Rulebook, phase: Phase | None = None) -> list[Finding]:
+    traceback = Traceback(rulebook)
+    for line in text.splitlines():
+        # An exception group draws a margin.
+        if line := line.lstrip(" |").rstrip():
+            traceback.read(line, rulebook.scan(line), phase)
+    return traceback.findings
+
+
+class Traceback:
+    """One exception and those chained to it, read a line at a time."""
+
+    def __init__(self, rulebook: Rulebook) -> None:
+        #: What its lines say, without the ordinary exceptions that a named cause in it explains.
+        self.findings: list[Finding] = []
+        #: The exception's class, if the last line raised one.
+        self.raised: str | None = None
+        self._rulebook = rulebook
+        self._frames: deque[str] = deque(maxlen=200)
+        self._phase: Phase | None = None
+        self._lines_left = 0
+        self._after_frame = False
+        self._wraps_death = False
+        #: How many findings belong to exceptions that were being handled, and so happened by themselves.
+        self._handled = 0
+
+    def is_open(self) -> bool:
+        return self._lines_left > 0
+
+    def continues(self, text: str) -> bool:
+        """Whether the next line of the same process is part of this traceback."""
+        if FRAME.search(text, 0, 500):
+            return not self.raised
+        return self._lines_left > 1 or text.startswith((_HANDLING, _CAUSED))
+
+    def read(self, text: str, findings: list[Finding], phase: Phase | None = None) -> list[Finding]:
+        """Takes a line and what the line rules found in it. Returns what it means in this traceback."""
+        is_source = self._after_frame and _STATEMENT.match(text[:400])
+        self._after_frame = bool(FRAME.search(text, 0, 500))
+        self._lines_left = max(0, self._lines_left - 1)
+        if self._after_frame or _TASK.search(text) or (self._lines_left and _UNDERLINE.match(text)):
+            self._lines_left = _REACH
+        if text.startswith(_HANDLING):
+            self._handled = len(self.findings)
+        self.raised = self._exception(text)
+        # Ray's heading of a task error names a class too, but the exception itself is still to come.
+        if self.raised and "ray::" in text:
+            self.raised = None
+        if self._after_frame or not (self._frames or self.raised):
+            self._frames.append(text[:500])
+            self._phase = phase_in(text) or self._phase
+        if self.raised:
+            findings = self._judge(text, self.raised, findings, phase or self._phase)
+            self._lines_left = 0
+            self._wraps_death |= bool(_DEATH.search(self.raised))
+        elif is_source:
+            return []
+        for finding in findings:
+            self._keep(finding)
+        return findings
+
+    def _exception(self, text: str) -> str | None:
+        inside = self.is_open()
+        found = EXCEPTION.match(text) or (_PREFIXED_EXCEPTION.match(text) if inside else None)
+        if not found or found[1].endswith(("Warning", "Exit")):
+            return found[1] if found and inside and found[1] == "SystemExit" else None
+        if _ERROR_NAME.search(found[1]):
+            return found[1] if inside or (": " in text and not _NO_EXCEPTION.search(text)) else None
+        return found[1] if inside and _CLASS_NAME.search(found[1]) and ": " in text else None
+
+    def _judge(
+        self, text: str, exception: str, findings: list[Finding], phase: Phase | None
+    ) -> list[Finding]:
+        certain = [finding for finding in findings if not finding.only_with]
+        finding = self._rulebook.match_exception(text, exception, self._frames or [""], phase, certain)
+        if finding is None:
+            return findings
+        # An exception that is chained to Ray's report of a death only passes that death on.
+        if self._wraps_death and finding.cause is Cause.APPLICATION_ERROR:
+            return findings
+        # Without its frames, it may be one that the program only logged.
+        if finding.cause is Cause.APPLICATION_ERROR and not self.is_open():
+            finding = replace(finding, vague=True)
+        return [*([] if certain else findings), finding]
+
+    def _keep(self, finding: Finding) -> None:
+        if _names_a_cause(finding):
+            later = self.findings[self._handled :]
+            self.findings[self._handled :] = [f for f in later if f.cause is not Cause.APPLICATION_ERROR]
+        elif finding.cause is Cause.APPLICATION_ERROR and any(map(_names_a_cause, self.findings)):
+            return
+        if len(self.findings) < 100:
+            self.findings.append(finding)
+
+
+def _names_a_cause(finding: Finding) -> bool:
+    return not finding.only_with and finding.cause not in (Cause.APPLICATION_ERROR, Cause.UNKNOWN)

@@ -2,27 +2,25 @@
 
 import difflib
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
-from enum import Enum
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, get_origin
 
+import msgspec
 import re2
 import yaml
 
-from rayvitals.causes import Cause, Vendor, advice, meaning
+from rayvitals.causes import Cause, Phase, Vendor, advice, meaning
 from rayvitals.masking import printable
 from rayvitals.rules.matching import Rulebook
 from rayvitals.rules.patterns import fault_in
 from rayvitals.rules.rule import Rule
+from rayvitals.rules.tracebacks import read_traceback
 
 BUILT_IN = Path(__file__).parent.parent / "rules" / "builtin"
 _LARGEST_FILE = 1 << 20
-_TEXTS = ("id", "cause", "summary", "advice", "vendor")
-_LISTS = ("match", "unless", "examples", "counterexamples", "only_with")
-_FLAGS = ("stands_alone", "fatal", "vague")
-
-_Member = TypeVar("_Member", bound=Enum)
+_TYPES = {field.name: field.type for field in fields(Rule) if field.name != "from_user"}
+_CHOICES = {"cause": Cause, "only_with": Cause, "narrows": Cause, "vendor": Vendor, "during": Phase}
 
 
 class RuleFileError(Exception):
@@ -99,40 +97,39 @@ def _rules(document: object) -> list[Rule]:
 
 
 def _rule(entry: dict[Any, Any]) -> Rule:
-    fields = {key: _field(key, value) for key, value in entry.items() if value is not None}
-    for key in ("id", "cause", "match"):
-        if not fields.get(key):
+    given = {key: _field(key, value) for key, value in entry.items() if value is not None}
+    for key in ("id", "cause"):
+        if not given.get(key):
             raise RuleFileError(f'"{key}" is missing.')
-    cause = fields["cause"] = _member("cause", Cause, fields["cause"])
-    if "vendor" in fields:
-        fields["vendor"] = _member("vendor", Vendor, fields["vendor"])
-    fields["only_with"] = frozenset(_member("cause", Cause, name) for name in fields.get("only_with", ()))
-    return Rule(**{"summary": meaning(cause), "advice": advice(cause), **fields})
+    rule = Rule(**{"summary": meaning(given["cause"]), "advice": advice(given["cause"]), **given})
+    if not (rule.match or rule.needs_traceback):
+        raise RuleFileError('"match" is missing.')
+    return rule
 
 
-def _field(key: object, value: Any) -> Any:
-    _known("key", key, _TEXTS + _LISTS + _FLAGS)
-    if key in _FLAGS:
-        if not isinstance(value, bool):
-            raise RuleFileError(f'"{key}" must be true or false.')
-        return value
-    texts = value if key in _LISTS and isinstance(value, list) else [value]
-    if not all(isinstance(text, str) for text in texts):
-        raise RuleFileError(f'"{key}" must be text. Put single quotes around it.')
-    return tuple(text.rstrip("\n") for text in texts) if key in _LISTS else texts[0].strip()
+def _field(key: str, value: Any) -> Any:
+    _known("key", key, _TYPES)
+    is_list = get_origin(_TYPES[key]) in (tuple, frozenset)
+    items = value if is_list and isinstance(value, list) else [value]
+    # Spaces at the end of a pattern count, but not the line break that YAML adds to a block.
+    items = [
+        (item.rstrip("\n") if is_list else item.strip()) if isinstance(item, str) else item for item in items
+    ]
+    for item in items if key in _CHOICES else ():
+        _known(_CHOICES[key].__name__.lower(), item, _CHOICES[key])
+    try:
+        return msgspec.convert(items if is_list else items[0], _TYPES[key])
+    except msgspec.ValidationError:
+        wanted = "true or false" if _TYPES[key] is bool else "text. Put single quotes around it"
+        raise RuleFileError(f'"{key}" must be {wanted}.') from None
 
 
-def _member(kind: str, members: type[_Member], name: str) -> _Member:
-    _known(kind, name, (member.value for member in members))
-    return members(name)
-
-
-def _known(kind: str, name: object, names: Iterable[str]) -> None:
-    choices = list(names)
+def _known(kind: str, name: object, names: Iterable[str], rule: str | None = None) -> None:
+    choices = list(map(str, names))
     if name not in choices:
         close = difflib.get_close_matches(str(name).lower(), choices, 1)
-        hint = f'Did you mean "{close[0]}"?' if close else f"Use one of: {', '.join(choices)}."
-        raise RuleFileError(f'unknown {kind} "{name}". {hint}')
+        hint = f'Did you mean "{close[0]}"?' if close else f"Use one of: {', '.join(choices[:50])}."
+        raise RuleFileError(f'unknown {kind} "{name}". {hint}', rule)
 
 
 def _check(rules: list[Rule], taken: set[str]) -> None:
@@ -141,11 +138,15 @@ def _check(rules: list[Rule], taken: set[str]) -> None:
         if rule.id in taken:
             raise RuleFileError("another rule has this id.", name)
         taken.add(rule.id)
-        for pattern in rule.match + rule.unless:
+        for other in sorted(rule.aftermath_of | rule.yields_to):
+            _known("rule or cause", other, [*Cause, *sorted(taken), *(each.id for each in rules)], name)
+        patterns = rule.match + rule.unless + rule.exception + rule.in_frame + rule.raised_in
+        for pattern in patterns + rule.cancelled_by + rule.ends_job:
             if fault := fault_in(pattern):
                 raise RuleFileError(f"cannot use the pattern '{pattern}' (RE2 syntax): {fault}.", name)
         alone = Rulebook([rule])
         for line in rule.examples + rule.counterexamples:
-            if bool(alone.scan(line)) != (line in rule.examples):
+            found = read_traceback(line, alone) if rule.needs_traceback else alone.scan(line)
+            if bool(found) != (line in rule.examples):
                 verb = "does not match its example" if line in rule.examples else "matches its counterexample"
                 raise RuleFileError(f"it {verb} '{line}'.", name)

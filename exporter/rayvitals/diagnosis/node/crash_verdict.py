@@ -7,7 +7,6 @@ from rayvitals.diagnosis.node import signals
 from rayvitals.diagnosis.node.incident_log import subject
 from rayvitals.diagnosis.node.state import ProcessRecord
 from rayvitals.diagnosis.node.verdict import (
-    PHASES,
     Failure,
     ending_signal,
     explained_by,
@@ -16,30 +15,28 @@ from rayvitals.diagnosis.node.verdict import (
 )
 from rayvitals.finding import CrashReport, Frame
 from rayvitals.incident import Evidence
-from rayvitals.rules.crashes import in_collective_library, top_frame
+from rayvitals.rules.crashes import CRASH_SIGNALS, classify_crash, format_frame, top_frame
 
 
 def crash(process: ProcessRecord) -> Failure | None:
     signal = ending_signal(process)
-    if signal is None or signal not in signals.CRASH_SIGNALS:
+    if signal is None or signal not in CRASH_SIGNALS:
         return None
     report = _with_libraries(process) or CrashReport(signal=signal)
     membership, frame = process.membership(), top_frame(report)
     phase = membership.began.phase if membership and membership.waiting and membership.began else None
-    place = _format_frame(frame)
     sent = signals.latest(process, signal)
     outside = sent if sent is not None and sent.sender_kind is SenderKind.EXTERNAL else None
-    summary = f"{subject(process)} crashed with {signals.format_signal(outside, signal)}"
-    summary += f" in {place}" * bool(place) + f", called from {report.python_line}" * bool(report.python_line)
-    summary += f", during {PHASES[phase]} with {membership.backend}." if membership and phase else "."
+    backend, sent_as = membership.backend if membership else None, signals.format_signal(outside, signal)
+    cause, summary = classify_crash(report, subject(process), process.component, phase, backend, sent_as)
     source = process.crash.source if process.crash else ""
     lines = [report.lines[0] if report.lines else "", report.abort_message or ""]
-    lines += [
-        f"top native frame: {place}" * bool(place),
-        f"Python: {report.python_line}" * bool(report.python_line),
-    ]
+    if place := format_frame(frame):
+        lines.append(f"top native frame: {place}")
+    if report.python_line:
+        lines.append(f"Python: {report.python_line}")
     failure = Failure(
-        cause=Cause.COLLECTIVE_CRASH if phase or in_collective_library(report) else Cause.NATIVE_CRASH,
+        cause=cause,
         signal=signal,
         summary=summary,
         evidence=(*(Evidence(source, line) for line in lines if line), *status_evidence(process)),
@@ -54,7 +51,7 @@ def crash(process: ProcessRecord) -> Failure | None:
 
 
 def _with_libraries(process: ProcessRecord) -> CrashReport | None:
-    if process.crash is None or process.crash.report.signal not in (None, *signals.CRASH_SIGNALS):
+    if process.crash is None or process.crash.report.signal not in (None, *CRASH_SIGNALS):
         return None
     ranges = process.libraries.ranges if process.libraries else ()
 
@@ -63,11 +60,3 @@ def _with_libraries(process: ProcessRecord) -> CrashReport | None:
         return replace(frame, library=frame.library or next(inside, None))
 
     return replace(process.crash.report, frames=tuple(map(located, process.crash.report.frames)))
-
-
-def _format_frame(frame: Frame | None) -> str:
-    if frame is None:
-        return ""
-    if frame.symbol and frame.library:
-        return f"{frame.symbol} ({frame.library})"
-    return frame.symbol or frame.library or ""

@@ -227,6 +227,7 @@ rules:
   - id: ray-node-preempted
     cause: terminated
     summary: The node was preempted or told to stop.
+    relayed: true
     match:
       - 'node (?:was|has been|is being) preempted'
       - 'AUTOSCALER_DRAIN_PREEMPTED'
@@ -241,6 +242,10 @@ rules:
     cause: terminated
     summary: The raylet or the GCS received SIGTERM.
     vague: true
+    relayed: true
+    aftermath_of: [launcher-saw-exit, slurm-node-failure]
+    # Every session ends with a SIGTERM to these daemons.
+    cancelled_by: 'Driver \(pid=\d+\) is disconnected|Disconnecting driver, graceful=true|^file: .*(?:raylet|gcs_server)\.out$'
     match:
       - 'Raylet received SIGTERM'
       - 'received SIGTERM\. Existing local drain request'
@@ -252,10 +257,15 @@ rules:
 
   - id: ray-worker-sigterm
     cause: terminated
-    summary: The worker received SIGTERM.
+    summary: The process received SIGTERM.
     vague: true
+    relayed: true
+    aftermath_of: [launcher-saw-exit, slurm-node-failure]
+    # vLLM ends its own workers with SIGTERM, and says so.
+    cancelled_by: 'regarding SIGTERM received, please ignore'
     match:
       - 'The process receives a SIGTERM'
+      - 'SIGTERM (?:\(@0x[0-9a-f]+\) )?received (?:at time|by PID)'
       - 'worker\.py", line \d+,? in sigterm_handler'
     unless: ['\d I \d+ \d+\] core_worker']
     examples: ['Worker exit detail: The process receives a SIGTERM.']
@@ -399,6 +409,7 @@ rules:
   - id: ray-worker-died
     cause: unknown
     summary: A worker died, and the log does not say why.
+    relayed: true
     match:
       - 'A worker died or was killed while'
       - 'worker died unexpectedly while executing'

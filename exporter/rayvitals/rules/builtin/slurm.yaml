@@ -23,6 +23,7 @@ rules:
     cause: terminated
     summary: The job reached its time limit.
     advice: Raise --time, or checkpoint and resume (--signal gives notice before the limit).
+    ends_job: '\*\*\* JOB '
     match:
       - '(?-i:DUE TO TIME LIMIT)'
       - 'TERM_RUNLIMIT'
@@ -36,6 +37,7 @@ rules:
   - id: slurm-preempted
     cause: terminated
     summary: Slurm preempted or requeued the job.
+    ends_job: '\*\*\* JOB '
     match:
       - 'CANCELLED AT \S+ DUE TO (?:PREEMPTION|JOB REQUEUE)'
       - '(?-i:[ |]PREEMPTED[ |]+\d+:\d+|State(?:: |=)PREEMPTED)'
@@ -58,6 +60,8 @@ rules:
     cause: terminated
     summary: The job was cancelled.
     vague: true
+    ends_job: '\*\*\* JOB '
+    aftermath_of: [launcher-saw-exit, slurm-node-failure]
     match:
       - 'CANCELLED AT \S+ (?:DUE to SIGNAL \w+ )?\*\*\*'
       - 'tasks? [\d,-]+: Terminated'
@@ -72,6 +76,8 @@ rules:
     cause: terminated
     summary: Slurm ended the job's steps.
     vague: true
+    aftermath_of: [launcher-saw-exit, slurm-node-failure]
+    yields_to: [killed, native_crash, exited, node_lost, gcs_unreachable, collective_timeout]
     match: ['srun: Force Terminated']
     examples: ['srun: Force Terminated StepId=12.0']
     counterexamples: ['srun: job 12 has been allocated resources']

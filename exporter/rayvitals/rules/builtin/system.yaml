@@ -232,6 +232,23 @@ rules:
       - '[2025-01-01 10:00:00,000 E 10 10] logging.cc:108: Unhandled exception: St12out_of_range. what(): map::at'
     counterexamples: ['Transaction aborted']
 
+  # What is left of a crash report whose banner was cut off.
+  - id: collective-crash-tail
+    cause: collective_crash
+    vague: true
+    cancelled_by: &banner 'received (?:at time|by PID)|Fatal Python error: |fatal exception: |Caught signal \d'
+    match: 'PC: @.*(?:[nrh]ccl|gloo)'
+    examples: ['PC: @ 0x7f00 (unknown) ncclTopoCompute()']
+    counterexamples: ['PC: @ 0x7f00 (unknown) decode()']
+
+  - id: crash-tail
+    cause: native_crash
+    vague: true
+    cancelled_by: *banner
+    match: '(?-i:PC: @|Extension modules: \w+[.,]|\w\._\w+ \(total: \d+\))'
+    examples: ['Extension modules: numpy._core, yaml._yaml (total: 2)']
+    counterexamples: ['Building extension modules: 2']
+
   - id: keyboard-interrupt
     cause: interrupted
     summary: The process received SIGINT or Ctrl-C.
@@ -245,7 +262,7 @@ rules:
       - '(?:received|caught|got) (?:signal )?SIGINT\b'
       - '(?-i:\bKeyboardInterrupt\)?: )'
       - '(?:Detected|Received|Caught) KeyboardInterrupt'
-      - 'srun: sending Ctrl-C'
+      - 'srun: sending Ctrl-C|SIGINT (?:\(@0x[0-9a-f]+\) )?received (?:at time|by PID)'
       - '(?:with|by) signal:? (?:SIGINT|2\b)'
     examples:
       - 'KeyboardInterrupt'
@@ -256,6 +273,7 @@ rules:
     cause: killed
     summary: A process was ended by SIGKILL, and the log shows no sign that memory ran out.
     vague: true
+    aftermath_of: [slurm-node-failure]
     match:
       - '(?-i:^Killed(?:: 9)?\r?$|line \d+: +\d+ Killed|tasks? [\d,-]+: Killed|\]\+? +Killed )'
       - '(?:with|by|on) signal:? (?:SIGKILL|Killed|9\b)'
@@ -273,10 +291,11 @@ rules:
     cause: terminated
     summary: A process was told to stop by SIGTERM or SIGHUP.
     vague: true
+    aftermath_of: [launcher-saw-exit, slurm-node-failure]
     match:
       - 'Received (?:Signals\.SIG(?:TERM|HUP)|1|15) death signal'
       - 'got signal: (?:1|15)\b'
-      - 'Signal 15 \(SIGTERM\)'
+      - 'Signal 15 \(SIGTERM\)|SIGHUP (?:\(@0x[0-9a-f]+\) )?received (?:at time|by PID)'
       - '(?:with|by) signal:? (?:SIGTERM|Terminated|SIGHUP)'
       - '(?-i:^(?:Terminated|Hangup)\r?$)'
       - '(?:(?:exit|return) ?(?:code|status)|success status|exited with(?: code| status)?)[ :=]+(?:-15|143)\b'

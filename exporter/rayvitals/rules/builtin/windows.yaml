@@ -5,6 +5,7 @@ rules:
     summary: The SIGINT came from Ray's log monitor, whose check on a process sends Ctrl-C to the whole console on Windows.
     advice: Upgrade Ray; newer log monitors do not call os.kill(pid, 0). Until then, reuse actors, since the check starts once many log files are open, or pass log_to_driver=False.
     only_with: [log_monitor_failed, interrupted]
+    sent_by: log_monitor
     match:
       - '<built-in function kill> returned a result with an (?:error|exception) set'
       - '\\log_monitor\.py", line \d+, in _?close_all_files'

@@ -1,4 +1,4 @@
-"""Takes a line's gutters and prefixes off, and notes who wrote it and when."""
+"""Takes the prefixes off a line, and notes who wrote it and when."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,8 @@ from datetime import datetime, timezone
 
 from rayvitals.causes import Component
 
-_GUTTER = re.compile(
+#: What CI systems, log shippers, launchers and progress bars put before a line.
+_PREFIX = re.compile(
     r"\s*(?:\d{4}-\d\d-\d\dT[\d:.]{8,18}(?:Z|[+-][\d:]{4,5})?(?: std(?:out|err) [FP])?(?: |$)"
     r"|\[(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d[\d.,]{0,10}Z?\] ?|\d{4}-\d\d-\d\d \d\d:\d\d:\d\d[\d.,]{0,10} "
     r"|[A-Z][a-z]{2} [ \d]?\d \d\d:\d\d:\d\d \S+ [\w.-]+(?:\[\d+\])?: |\[pod/\S+\] |\[default\d+\]:"
@@ -43,11 +44,19 @@ class Process:
     name: str | None = None
     component: Component | None = None
 
+    @property
+    def key(self) -> tuple[object, ...]:
+        return (self.node, self.pid, None if self.pid else self.rank)
+
+    @property
+    def is_nameless(self) -> bool:
+        return self.pid is None and self.rank is None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Line:
     text: str
-    #: The text with its gutters, which a rule may need.
+    #: The text with its prefixes.
     whole: str
     writer: Process
     time: float | None
@@ -58,7 +67,7 @@ def read_line(whole: str) -> Line:
     repeated = _REPEATED.search(whole)
     text = whole = _REPEATED.sub("", whole)
     node = host = pid = name = component = rank = None
-    text = _without_gutters(text)
+    text = _without_prefixes(text)
     # A process that relays another's output puts its own prefix first.
     while prefix := _RAY_PREFIX.search(text, 0, 300):
         daemon = prefix["daemon"] or prefix["pid"]
@@ -69,7 +78,7 @@ def read_line(whole: str) -> Line:
             pid, component = int(daemon), Component.WORKER
         elif daemon in ("raylet", "gcs_server"):
             component = Component(daemon)
-        text = _without_gutters(text)
+        text = _without_prefixes(text)
     if ranked := _RANK_PREFIX.match(text):
         text, rank = text[ranked.end() :], int(ranked[1])
     if pid is None and (native := _NATIVE_LOG.search(text, 0, 80)) and (native[2] or component):
@@ -77,7 +86,7 @@ def read_line(whole: str) -> Line:
     elif nccl := _NCCL_LOG.match(text):
         host, pid = nccl[1], pid or int(nccl[2])
     return Line(
-        text=_without_gutters(text).strip(),
+        text=_without_prefixes(text).strip(),
         whole=whole,
         writer=Process(node=node, host=host, pid=pid, rank=rank, name=name, component=component),
         time=_time(whole),
@@ -94,12 +103,12 @@ def _is_prefix(before: str, prefix: re.Match[str]) -> bool:
     return len(before) < 60 and not re.search(r"(?:[A-Za-z]|\(\)) $", before)
 
 
-def _without_gutters(text: str) -> str:
+def _without_prefixes(text: str) -> str:
     for _ in range(4):
-        gutter = _GUTTER.match(text)
-        if not gutter:
+        prefix = _PREFIX.match(text)
+        if not prefix:
             break
-        text = text[gutter.end() :]
+        text = text[prefix.end() :]
     return text
 
 

@@ -8,16 +8,21 @@ from itertools import accumulate, pairwise
 
 from rayvitals.causes import Cause, Component, Phase
 from rayvitals.finding import Finding
-from rayvitals.rules.crashes import banner_signal, read_frame
+from rayvitals.masking import excerpt
+from rayvitals.rules.crashes import CRASH_SIGNALS, banner_signal, phase_in, read_frame
 from rayvitals.rules.matching import Rulebook
-from rayvitals.sources.console.banners import banner_finding, headless_crash
+from rayvitals.rules.patterns import occurs
+from rayvitals.rules.precedence import counts
+from rayvitals.rules.rule import Rule
 from rayvitals.sources.console.lines import Line, Process
-from rayvitals.sources.console.processes import Roster, combined, named_process, phase_in
-from rayvitals.sources.console.prose import prose_at, title_in
+from rayvitals.sources.console.processes import Roster, combined, named_process
+from rayvitals.sources.console.prose import stated_by_a_person
 from rayvitals.sources.console.text import rejoinings
-from rayvitals.sources.console.tracebacks import EXCEPTION, Traceback, open_traceback, outlived
-from rayvitals.sources.console.verdicts import AGENT_VERDICT, agent_verdict, verdict_subject, verdict_times
+from rayvitals.sources.console.tracebacks import PrintedTraceback, outlived
+from rayvitals.sources.console.verdicts import Verdict, read_verdict
 
+#: Neither a later success nor the end of the job accounts for these.
+ALWAYS_COUNTS = (Cause.DEVICE_HARDWARE_FAULT, Cause.RAY_OOM_KILL, Cause.KERNEL_OOM_KILL)
 _SUCCESS = re.compile(
     r"Job '[^']+' succeeded|Status for job '[^']+': SUCCEEDED|Process finished with exit code 0\b"
     r"|entrypoint command exited with code 0\b"
@@ -26,9 +31,6 @@ _SUCCESS = re.compile(
 )
 #: Not a progress bar, which draws itself once more as its process fails.
 _TRAINING_GOES_ON = re.compile(r"(?i)(?:global.)?(?:step|epoch|iter(?:ation)?)[ :=]+\d+[^|]{1,2000}$")
-_DRIVER_LEFT = re.compile(r"Driver \(pid=\d+\) is disconnected|Disconnecting driver, graceful=true")
-#: vLLM ends its own workers so, and says this before or after their banners.
-_SIGTERM_EXPECTED = "regarding SIGTERM received, please ignore"
 _STARTED = re.compile(r"Connected to Ray cluster|Ray runtime started|Started a local Ray|GCS is ready")
 #: Lines that take back the earlier signs of one cause.
 _RESOLUTIONS = {
@@ -39,6 +41,10 @@ _RESOLUTIONS = {
     Cause.UNKNOWN: re.compile(r"actor is dead because (?:it was killed by .?ray\.kill|all references to)"),
 }
 _GOES_WRONG = re.compile(r"Training errored|Trials did not complete|Job '[^']+' failed|errored after")
+#: No device, library or system fault is raised as one of these, so the class alone tells the cause.
+_PLAIN_BUG = re.compile(
+    r"RayTaskError\((?:Key|Name|Type|Attribute|Index|Syntax|Import|ModuleNotFound)Error\)"
+)
 #: Whoever writes these is not the process that failed.
 _REPORTED_BY_OTHERS = {Cause.UNKNOWN, Cause.RAY_OOM_KILL, Cause.NODE_LOST, Cause.AGENT_DIED}
 _MOST_OBSERVATIONS = 5000
@@ -52,23 +58,38 @@ _PHASE_REACH = 4
 @dataclass(kw_only=True)
 class Observation:
     finding: Finding
+    rule: Rule
     process: Process
     position: int
     time: float | None
     count: int
-    phase: Phase | None = None
+    phase: Phase | None
     #: A person tells of it, around the log.
-    indirect: bool = False
+    indirect: bool
+    #: Set if the line is one of our own.
+    verdict: Verdict | None
+    traceback: PrintedTraceback
     #: For a crash, its banner and the lines that the process wrote next.
     crash_lines: list[str] = field(default_factory=list)
+    is_aftermath: bool = False
+
+    @property
+    def ends_job(self) -> bool:
+        return occurs(self.rule.ends_job, self.finding.text)
+
+    @property
+    def is_wrapper(self) -> bool:
+        """Whether it is an ordinary exception that its traceback explains with a named cause."""
+        kept = (finding.text for finding in self.traceback.findings)
+        return self.rule.needs_traceback and self.finding.text not in kept
 
 
 @dataclass
 class _Writer:
     """Where one process is in its own output."""
 
+    traceback: PrintedTraceback
     lines: int = 0
-    traceback: Traceback = field(default_factory=Traceback)
     phase: Phase | None = None
     phase_until: int = -1
     crash: Observation | None = None
@@ -76,78 +97,88 @@ class _Writer:
     frames: deque[str] = field(default_factory=lambda: deque(maxlen=_CRASH_LINES // 3))
     report: Observation | None = None
     report_until: int = -1
-    opening: Line | None = None
-    opened_at: int = 0
+
+    def current_phase(self) -> Phase | None:
+        return self.phase if self.lines <= self.phase_until else None
 
 
 class Observations:
-    def __init__(self, rulebook: Rulebook) -> None:
-        self.roster = Roster()
-        self.found: list[Observation] = []
-        #: The position of the last word that the whole job succeeded.
-        self.success = -1
-        #: A driver left in good order, so it is routine that the raylet is then told to stop.
-        self.driver_left = False
-        self.sigterm_expected = False
-        self.resolved: dict[Cause, int] = {}
+    def __init__(self, rulebook: Rulebook, source: str) -> None:
         self._rulebook = rulebook
+        self._roster = Roster()
+        self._found: list[Observation] = []
+        #: The position of the last word that the whole job succeeded, and that each cause was resolved.
+        self._success = -1
+        self._resolved: dict[Cause, int] = {}
+        self._not_cancelled = {rule.cancelled_by for rule in rulebook.rules} - {()}
+        #: The start of the last error, which is all that there is of it in a log that was cut off.
+        self._opening: Observation | None = None
         self._writers: dict[tuple[object, ...], _Writer] = {}
         self._kept: dict[tuple[object, ...], Observation] = {}
         self._per_rule: Counter[str] = Counter()
         self._last_crash: Observation | None = None
         self._position = 0
         self._time: float | None = None
+        self._cancel(f"file: {source}")
 
     def read(self, lines: list[Line]) -> None:
         """Takes consecutive lines."""
         findings = self._match(lines)
+        self._cancel("\n".join(line.text for line in lines))
         for number, line in enumerate(lines):
             self._position += 1
             self._time = line.time or self._time
             found = findings.get(number, [])
-            if verdict := agent_verdict(line.text):
-                self._take_verdict(verdict, line)
-            elif self._position == 1 and (titled := self._stated_in(title_in(line.text))):
-                self._take_title(titled, line)
-            elif (found or "atal " in line.text) and (stated := prose_at(lines, number)) is not None:
-                self._take_indirect(self._stated_in(stated), line)
+            if verdict := read_verdict(line.text, line.writer):
+                if verdict.times:
+                    told = replace(line, repeats=max(verdict.times, line.repeats))
+                    self._keep(self._observe(verdict.finding, told, verdict=verdict))
+            elif self._position == 1 and line.text.startswith("# ") and "Error: " in line.text:
+                # The title of a bug report, which would otherwise pass for a comment in code.
+                self._take_indirect(line.text[2:], line)
+            elif (found or "atal " in line.text) and (stated := stated_by_a_person(line)) is not None:
+                self._take_indirect(stated, line)
             elif line.text:
                 self._follow(line, found)
 
-    def close(self) -> None:
-        """Notes a traceback that the log ends in."""
-        for writer in self._writers.values():
-            if writer.opening and writer.traceback.is_open() and writer.opened_at > self.success:
-                self._observe(open_traceback(writer.opening.text), writer.opening, writer)
+    def finish(self) -> list[Observation]:
+        """The observations that count, in the log's order, with all that is known of their processes."""
+        found = [
+            each
+            for each in self._found
+            if not self._is_outlived(each) and each.rule.cancelled_by in {(), *self._not_cancelled}
+        ]
+        certain = [each.finding for each in found if not each.finding.only_with]
+        if (last := self._opening) and not self._is_outlived(last):
+            only_relayed = all(finding.cause is Cause.UNKNOWN and finding.vague for finding in certain)
+            cut_off = last.traceback.task or (last.traceback.is_open() and not last.traceback.harmless)
+            if (cut_off and not certain) or (only_relayed and _PLAIN_BUG.search(last.finding.text)):
+                found.append(last)
+                certain.append(last.finding)
+        causes = {finding.cause for finding in certain}
+        return [
+            replace(each, process=self._roster.complete(each.process))
+            for each in found
+            if counts(each.finding, causes)
+        ]
 
-    def is_taken_back(self, observation: Observation) -> bool:
+    def _take_indirect(self, stated: str, line: Line) -> None:
+        for finding in filter(None, [*self._rulebook.scan(stated), _banner(stated)]):
+            self._keep(self._observe(finding, line, indirect=True))
+
+    def _cancel(self, text: str) -> None:
+        self._not_cancelled -= {patterns for patterns in self._not_cancelled if occurs(patterns, text)}
+
+    def _is_outlived(self, observation: Observation) -> bool:
         """Whether a later line shows that the job got past it."""
         finding = observation.finding
-        if finding.rule == AGENT_VERDICT and finding.cause is not Cause.COLLECTIVE_STALLED:
+        if finding.cause in ALWAYS_COUNTS or (
+            observation.verdict and finding.cause is not Cause.COLLECTIVE_STALLED
+        ):
             return False
         if finding.cause is Cause.UNKNOWN and not finding.vague:
-            return observation.position < self.success
-        return observation.position < max(self.success, self.resolved.get(finding.cause, -1))
-
-    def _take_verdict(self, verdict: Finding, line: Line) -> None:
-        if times := verdict_times(line.text):
-            self._observe(verdict, replace(line, repeats=max(times, line.repeats)), self._writer(line.writer))
-
-    def _stated_in(self, prose: str) -> list[Finding]:
-        findings = self._rulebook.scan(prose)
-        if signal := banner_signal(prose):
-            findings.append(banner_finding(signal, prose))
-        return findings
-
-    def _take_title(self, findings: list[Finding], line: Line) -> None:
-        # It may as well be a script's first comment, so short of quoting an exception it needs a failure.
-        if "Error: " not in line.text:
-            findings = [replace(f, only_with=f.only_with or frozenset(Cause)) for f in findings]
-        self._take_indirect(findings, line)
-
-    def _take_indirect(self, findings: list[Finding], line: Line) -> None:
-        for finding in findings:
-            self._observe(finding, line, _Writer(), indirect=True)
+            return observation.position < self._success
+        return observation.position < max(self._success, self._resolved.get(finding.cause, -1))
 
     def _match(self, lines: list[Line]) -> dict[int, list[Finding]]:
         texts = [line.text for line in lines]
@@ -179,112 +210,138 @@ class Observations:
     def _follow(self, line: Line, findings: list[Finding]) -> None:
         text, writer = line.text, self._writer(line.writer)
         writer.lines += 1
-        self.roster.read(line)
+        self._roster.read(line)
         if _SUCCESS.search(text):
-            self.success = self._position
+            self._success = self._position
         elif _GOES_WRONG.search(text):
-            self.success = -1
-        self.resolved |= {cause: self._position for cause, sign in _RESOLUTIONS.items() if sign.search(text)}
-        self.driver_left |= bool(_DRIVER_LEFT.search(text))
-        self.sigterm_expected |= _SIGTERM_EXPECTED in text
-        if task := writer.traceback.read(text):
-            self.roster.note(task)
-        if "Traceback (most recent call last)" in text:
-            writer.opening, writer.opened_at = line, self._position
-        elif not writer.traceback.is_open():
-            writer.opening = None
+            self._success = -1
+        self._resolved |= {cause: self._position for cause, sign in _RESOLUTIONS.items() if sign.search(text)}
         if phase := phase_in(text):
-            writer.phase, writer.phase_until = (
-                phase,
-                writer.lines + _PHASE_REACH * (4 if "File" in text else 1),
-            )
+            reach = 4 * _PHASE_REACH if "File" in text else _PHASE_REACH
+            writer.phase, writer.phase_until = phase, writer.lines + reach
+        if not writer.traceback.continues(text):
+            writer.traceback = PrintedTraceback(self._rulebook, text)
+            self._roster.note(writer.traceback.task or Process())
+        if writer.report and not findings:
+            _amend(writer.report, line, close_by=writer.lines <= writer.report_until)
+        findings = writer.traceback.read(text, findings, writer.current_phase())
         self._follow_crash(writer, line)
-        if writer.report and writer.lines <= writer.report_until and not findings:
-            self._add_detail(writer.report, text)
-        if line.writer.pid and not findings:
-            _note_progress(writer, text)
-        for finding in writer.traceback.judged(text, findings):
-            writer.report, writer.report_until = self._observe(finding, line, writer), writer.lines + 5
+        self._follow_opening(writer, line)
+        for finding in findings:
+            writer.report, writer.report_until = self._keep(self._observe(finding, line)), writer.lines + 5
+
+    def _follow_opening(self, writer: _Writer, line: Line) -> None:
+        in_task = self._opening and self._opening.finding.cause is Cause.APPLICATION_ERROR
+        if "RayTaskError" in line.text and writer.traceback.task:
+            opening = _finding(
+                "task-heading", Cause.APPLICATION_ERROR, line.text, excerpt(line.text, limit=160)
+            )
+        elif "Traceback (most recent call last)" in line.text and not in_task:
+            summary = "The log ends inside a traceback, before its exception."
+            opening = _finding("open-traceback", Cause.UNKNOWN, line.text, summary)
+        else:
+            return
+        self._opening = self._observe(opening, line)
 
     def _follow_crash(self, writer: _Writer, line: Line) -> None:
-        signal = banner_signal(line.text)
-        crash = writer.crash
+        banner, crash = _banner(line.text), writer.crash
         if not crash and line.writer == Process() and read_frame(line.text):
             # UCX names the process in its banner, but not in the frames under it.
             crash = self._last_crash
-        if (
-            crash
-            and len(crash.crash_lines) < _CRASH_LINES
-            and signal in (None, banner_signal(crash.crash_lines[0]))
-        ):
+        is_another = crash and banner and banner.rule != crash.finding.rule
+        if crash and not is_another and len(crash.crash_lines) < _CRASH_LINES:
             crash.crash_lines.append(line.text[:400])
-        elif signal:
-            self._last_crash = writer.crash = self._observe(banner_finding(signal, line.text), line, writer)
+        elif banner:
+            self._last_crash = writer.crash = self._keep(self._observe(banner, line))
             if writer.crash:
                 writer.crash.crash_lines = [line.text[:400], *writer.frames]
-        elif headless := headless_crash(line.text):
-            self._observe(headless, line, writer)
         elif "@ 0x" in line.text:
             writer.frames.append(line.text[:400])
 
-    def _add_detail(self, report: Observation, text: str) -> None:
-        """Ray names a dead actor's process on the lines after its error."""
-        if text.startswith(("pid: ", "ip: ", "Memory on the node")) and (named := named_process(text)):
-            report.process = combined(report.process, named)
-
     def _writer(self, process: Process) -> _Writer:
         key = (process.node, process.pid or process.component, None if process.pid else process.rank)
-        if key not in self._writers and len(self._writers) >= _MOST_WRITERS:
-            del self._writers[next(iter(self._writers))]
-        return self._writers.setdefault(key, _Writer())
+        if key not in self._writers:
+            if len(self._writers) >= _MOST_WRITERS:
+                del self._writers[next(iter(self._writers))]
+            self._writers[key] = _Writer(PrintedTraceback(self._rulebook))
+        return self._writers[key]
 
     def _observe(
-        self, finding: Finding, line: Line, writer: _Writer, indirect: bool = False
-    ) -> Observation | None:
-        process = named_process(line.text)
-        if finding.rule == AGENT_VERDICT:
-            process = verdict_subject(line.text, line.writer)
-        elif finding.cause in _REPORTED_BY_OTHERS and not finding.vendor:
-            process = process or Process()
-        elif (process := writer.traceback.task or process or line.writer).pid in (None, line.writer.pid):
-            process = combined(process, line.writer)
-        if process.component is Component.RAYLET and process.pid is None:
-            # Ray prints the raylet's reports on others under the raylet's name.
-            process = replace(process, component=None)
-        if process.rank is None and finding.cause not in (Cause.COLLECTIVE_PEER_LOST, Cause.UNKNOWN):
-            process = replace(process, rank=finding.rank)
-        self.roster.note(process)
-        key: tuple[object, ...] = (finding.rule, process, finding.summary, finding.only_with, indirect)
-        if self._per_rule[finding.rule] >= _MOST_PER_RULE or (
-            len(self.found) >= _MOST_OBSERVATIONS and self._per_rule[finding.rule] >= 5
-        ):
-            return None
-        if (earlier := self._kept.get(key)) and process.pid and not self.is_taken_back(earlier):
-            if finding.rule == EXCEPTION:
-                # The process may have outlived the earlier one, and not this.
-                earlier.finding = replace(earlier.finding, only_with=finding.only_with)
-            if finding.rule == AGENT_VERDICT:
-                earlier.count = max(earlier.count, line.repeats)
-            elif line.repeats > 1:
-                earlier.count += line.repeats
-            return earlier
-        self._per_rule[finding.rule] += 1
-        phase = writer.phase if writer.lines <= writer.phase_until else None
-        observation = self._kept[key] = Observation(
+        self, finding: Finding, line: Line, indirect: bool = False, verdict: Verdict | None = None
+    ) -> Observation:
+        writer = self._writer(line.writer)
+        process = verdict.process if verdict else _subject(finding, line, writer.traceback.task)
+        self._roster.note(process)
+        own_rule = Rule(id=finding.rule, cause=finding.cause, summary="", advice="")
+        return Observation(
             finding=finding,
+            rule=self._rulebook.rules[finding.order] if finding.order >= 0 else own_rule,
             process=process,
             position=self._position,
             time=self._time,
             count=line.repeats,
-            phase=phase,
+            phase=writer.current_phase(),
             indirect=indirect,
+            verdict=verdict,
+            traceback=writer.traceback,
         )
-        self.found.append(observation)
-        return observation
+
+    def _keep(self, new: Observation) -> Observation | None:
+        """Adds the observation, or counts it with an equal one of the same process."""
+        finding = new.finding
+        key = (finding.rule, new.process, finding.summary, finding.only_with, new.indirect)
+        most = _MOST_PER_RULE if len(self._found) < _MOST_OBSERVATIONS else 5
+        if self._per_rule[finding.rule] >= most:
+            return None
+        if (earlier := self._kept.get(key)) and new.process.pid and not self._is_outlived(earlier):
+            # The process may have outlived the earlier one, and not this.
+            earlier.finding = replace(earlier.finding, only_with=finding.only_with)
+            if new.verdict:
+                earlier.count = max(earlier.count, new.count)
+            elif new.count > 1:
+                earlier.count += new.count
+            return earlier
+        self._per_rule[finding.rule] += 1
+        self._kept[key] = new
+        self._found.append(new)
+        return new
 
 
-def _note_progress(writer: _Writer, text: str) -> None:
-    """Ray reports an uncaught error at the driver. One in a worker's own output may have been caught."""
-    report = writer.report
-    if report and report.finding.rule == EXCEPTION and _TRAINING_GOES_ON.match(text):
+def _subject(finding: Finding, line: Line, task: Process | None) -> Process:
+    """The process that failed, which may not be the one that wrote the line."""
+    process = named_process(line.text)
+    if finding.cause in _REPORTED_BY_OTHERS and not finding.vendor:
+        process = process or Process()
+    elif (process := task or process or line.writer).pid in (None, line.writer.pid):
+        process = combined(process, line.writer)
+    if process.component is Component.RAYLET and process.pid is None:
+        # Ray prints the raylet's reports on others under the raylet's name.
+        process = replace(process, component=None)
+    if process.rank is None and finding.cause not in (Cause.COLLECTIVE_PEER_LOST, Cause.UNKNOWN):
+        process = replace(process, rank=finding.rank)
+    return process
+
+
+def _amend(report: Observation, line: Line, close_by: bool) -> None:
+    """Adds what a later line of the same process says of its last report."""
+    # Ray names a dead actor's process on the lines after its error.
+    if close_by and line.text.startswith(("pid: ", "ip: ", "Memory on the node")):
+        report.process = combined(report.process, named_process(line.text) or Process())
+    # Ray reports an uncaught error at the driver. One in a worker's own output may have been caught.
+    elif line.writer.pid and _TRAINING_GOES_ON.match(line.text):
         report.finding = outlived(report.finding)
+
+
+def _banner(text: str) -> Finding | None:
+    signal = banner_signal(text)
+    if signal not in CRASH_SIGNALS:
+        return None
+    finding = _finding(f"banner-{signal}", Cause.NATIVE_CRASH, text, f"The process received {signal}.")
+    return replace(finding, vague=signal == "SIGABRT")
+
+
+def _finding(rule: str, cause: Cause, text: str, summary: str) -> Finding:
+    """A finding that comes from the log's structure and not from a rule."""
+    return Finding(
+        rule=rule, cause=cause, text=excerpt(text), summary=summary, advice=cause.advice, vague=True, order=-1
+    )

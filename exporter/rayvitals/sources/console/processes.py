@@ -1,10 +1,10 @@
-"""What a log tells of its processes: whom a message is about, their nodes, ranks and phases."""
+"""What a log tells of its processes: whom a message is about, their nodes and their ranks."""
 
 import re
 from dataclasses import replace
 from functools import cached_property
 
-from rayvitals.causes import Component, Phase
+from rayvitals.causes import Component
 from rayvitals.sources.console.lines import Line, Process
 
 _IP = r"\d{1,3}(?:\.\d{1,3}){3}"
@@ -21,18 +21,6 @@ _HOST = re.compile(
 )
 _NAME = re.compile(r"Killed process \d+ \(([^)]{1,40})\)|\bname=([\w.]{1,100}), pid=")
 _DAEMONS = {"raylet": Component.RAYLET, "gcs_server": Component.GCS_SERVER}
-_PHASES = (
-    (
-        re.compile(
-            r"Setting up process group|in init_process_group|in _env_rendezvous_handler|in _create_c10d_store"
-        ),
-        Phase.RENDEZVOUS,
-    ),
-    (
-        re.compile(r"Wrapping provided model in|in _verify_param_shape_across|in _sync_module_st"),
-        Phase.MODEL_WRAP,
-    ),
-)
 _MOST_PROCESSES = 20_000
 
 
@@ -58,10 +46,6 @@ def named_process(text: str) -> Process | None:
         name=called,
         component=_DAEMONS.get(called or "", worker),
     )
-
-
-def phase_in(text: str) -> Phase | None:
-    return next((phase for pattern, phase in _PHASES if pattern.search(text)), None)
 
 
 def combined(first: Process, second: Process) -> Process:

@@ -8,7 +8,6 @@ from rayvitals.incident import Incident
 from rayvitals.rules.crashes import BANNER
 from rayvitals.rules.matching import Rulebook
 from rayvitals.rules.patterns import Pattern, PatternSet
-from rayvitals.sources.console.banners import CRASH_TAIL
 from rayvitals.sources.console.incidents import incidents_from
 from rayvitals.sources.console.lines import read_line
 from rayvitals.sources.console.observations import Observations
@@ -20,7 +19,7 @@ _LONGEST_LINE = 1 << 16
 # Reading line by line is slow. The first block is read so unless it is calm; later, only the text
 # around a match.
 _BEFORE, _AFTER = 2000, 3000
-#: How many passages are read for one pattern. After that, it is counted only where another leads.
+#: After this many matches, a pattern is found only in text that another pattern selected.
 _PASSAGES = 60
 _ALARMS = (b"Error", b"Exception", b"ERROR", b"Fatal")
 # Only where an anchor is surely one: it begins or ends the pattern, or a group of it.
@@ -28,11 +27,10 @@ _ANCHOR = re.compile(r"^\^(?![*+?])|(?<=\(\?-i:)\^|(?<=\(\?:)\^|(?<=\\r\?)\$")
 _LANDMARKS = (
     BANNER,
     MARK,
-    CRASH_TAIL,
     r"Wrapping provided model in",
     r"Traceback \(most recent|\(\) \(pid=",
     r"world_rank=\d+, local_rank|worker processes: \[",
-    r"Disconnecting driver|Job '[^']+' (?:succeeded|failed)|Training (?:completed|errored) after",
+    r"Job '[^']+' (?:succeeded|failed)|Training (?:completed|errored) after",
 )
 
 
@@ -42,7 +40,7 @@ class ConsoleReader:
     def __init__(self, rulebook: Rulebook, source: str) -> None:
         self._rulebook = rulebook
         self._source = source
-        self._observations = Observations(rulebook)
+        self._observations = Observations(rulebook, source)
         self._pending = b""
         #: The end of the last block, if it was not read.
         self._skipped = b""
@@ -61,11 +59,10 @@ class ConsoleReader:
         self._pending = data[start:]
 
     def finish(self) -> list[Incident]:
-        """The incidents, root first."""
+        """The incidents, with the best root first."""
         self._read_block(self._pending)
         self._pending = b""
-        self._observations.close()
-        return incidents_from(self._observations, self._source)
+        return incidents_from(self._observations.finish(), self._source)
 
     def _read_block(self, block: bytes) -> None:
         if self._at_start and not self._is_calm(block):
@@ -116,8 +113,10 @@ class ConsoleReader:
 
 @lru_cache(maxsize=1)
 def _prefilter(rulebook: Rulebook) -> tuple[list[Pattern], PatternSet]:
-    """What leads to a passage. It sees lines with their gutters, so its patterns lose their anchors."""
-    patterns = [Pattern([_ANCHOR.sub("", part) for part in rule.match]) for rule in rulebook.rules]
+    """Patterns that select the passages to parse. Lines still have prefixes here, so anchors are dropped."""
+    wanted = [rule.match for rule in rulebook.rules if not rule.needs_traceback]
+    wanted += dict.fromkeys(rule.cancelled_by for rule in rulebook.rules if rule.cancelled_by)
+    patterns = [Pattern([_ANCHOR.sub("", part) for part in parts]) for parts in wanted]
     patterns += (Pattern([landmark]) for landmark in _LANDMARKS)
     return patterns, PatternSet(patterns)
 

@@ -1,13 +1,13 @@
 """Reads back the line that the agent or `rayvitals run` writes to a console for each failure."""
 
 import re
+from typing import NamedTuple
 
-from rayvitals.causes import Cause, Component, advice
+from rayvitals.causes import Cause, Component
 from rayvitals.finding import Finding
 from rayvitals.masking import excerpt
 from rayvitals.sources.console.lines import Process
 
-AGENT_VERDICT = "agent-verdict"
 MARK = rf"rayvitals: ({'|'.join(Cause)})(?: x(\d{{1,9}}))?( \(inferred\))?( \(recovered\))?: "
 #: `rayvitals run` ends its lines with where it happened.
 _PLACE = (
@@ -25,36 +25,33 @@ _SUBJECT = re.compile(
 _DAEMONS = {component.replace("_", " "): component for component in Component} | {"GCS": Component.GCS_SERVER}
 
 
-def agent_verdict(text: str) -> Finding | None:
+class Verdict(NamedTuple):
+    finding: Finding
+    process: Process
+    #: How many failures the line tells of: none, if the job recovered.
+    times: int
+    is_inferred: bool
+
+
+def read_verdict(text: str, writer: Process) -> Verdict | None:
     line = _LINE.match(text)
     if not line:
         return None
     cause = Cause(line[1])
-    return Finding(
-        rule=AGENT_VERDICT,
+    finding = Finding(
+        rule="agent-verdict",
         cause=cause,
         text=excerpt(text),
         summary=excerpt(line["summary"]),
-        advice=advice(cause),
+        advice=cause.advice,
         order=-2,
     )
+    return Verdict(finding, _subject(line, writer), 0 if line[4] else int(line[2] or 1), bool(line[3]))
 
 
-def verdict_times(text: str) -> int:
-    """How many failures the line tells of: none, if the job recovered."""
-    line = _LINE.match(text)
-    return int(line[2] or 1) if line and not line[4] else 0
-
-
-def is_inferred(verdict: Finding) -> bool:
-    line = _LINE.match(verdict.text) if verdict.rule == AGENT_VERDICT else None
-    return bool(line and line[3])
-
-
-def verdict_subject(text: str, writer: Process) -> Process:
+def _subject(line: re.Match[str], writer: Process) -> Process:
     """The line may be in the raylet's output, so its prefix tells only the node for sure."""
-    line = _LINE.match(text)
-    if line and (line["pid"] or line["node"]):
+    if line["pid"] or line["node"]:
         return Process(
             node=line["node"],
             host=line["host"],
@@ -63,7 +60,7 @@ def verdict_subject(text: str, writer: Process) -> Process:
             name=line["name"],
             component=Component(line["component"]) if line["component"] else None,
         )
-    named = _SUBJECT.match(line["summary"]) if line else None
+    named = _SUBJECT.match(line["summary"])
     if not named:
         return writer if writer.component is Component.WORKER else Process(node=writer.node)
     return Process(

@@ -13,7 +13,7 @@ from rayvitals.sources.output.prefilter import Prefilter
 from rayvitals.sources.output.text import ENDING_BYTES, ending_facts, output_facts, telling_patterns
 from rayvitals.sources.source import Cursors, Source
 
-#: A worker that writes more than this between two turns is flooding, and we read only the newest of it.
+#: A worker that writes more than this between two ticks is flooding, and we read only the newest of it.
 MOST_BEHIND = 32 << 20
 #: A worker writes to the raylet's stderr until it has files of its own.
 SHARED_STDERR = "raylet.err"
@@ -93,7 +93,7 @@ class WorkerOutput(Source):
             if file.kind == "err" and (ending := self._tail.ending(file.name, ENDING_BYTES)):
                 yield from ending_facts(ending.data, _about(file, ending.mtime), self._rulebook)
         daemon = self._daemons.pop(pid, None)
-        early_worker = (SHARED_STDERR,) * (not files and self._logs.claimed(pid))
+        early_worker = (SHARED_STDERR,) if not files and self._logs.claimed(pid) else ()
         for name in DAEMON_OUTPUT[daemon] if daemon else early_worker:
             ending = self._tail.ending(name, ENDING_BYTES // 8)
             if ending is not None and now - ending.mtime < RECENT_SECONDS:

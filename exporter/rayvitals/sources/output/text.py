@@ -32,13 +32,13 @@ _CRASH_HINTS = (
 
 
 def telling_patterns(rulebook: Rulebook) -> list[str]:
-    """Output that matches none of these gives `output_facts` nothing."""
+    """The patterns for the prefilter: `output_facts` finds nothing in output that matches none of them."""
     patterns = [pattern for rule in rulebook.rules if _tells(rule) for pattern in rule.match]
     return [*patterns, *(marker.decode() for marker in _MARKERS), _TIMINGS_START.decode()]
 
 
 def _tells(rule: Rule) -> bool:
-    return bool(rule.stands_alone or rule.fatal or rule.only_with)
+    return not rule.needs_traceback and bool(rule.stands_alone or rule.fatal or rule.only_with)
 
 
 def output_facts(data: bytes, about: dict[str, Any], rulebook: Rulebook, is_stderr: bool) -> Iterator[Fact]:
