@@ -16,7 +16,7 @@ MODES = {
     "newest-no_probe": (NEWEST, NO_PROBE),
     "newest-logs_to_stderr": (NEWEST, {"RAY_LOG_TO_STDERR": "1"}),
     "oldest": (OLDEST, {}),
-    "oldest-old_kernel": (OLDEST, OLD_KERNEL),
+    "oldest-old_kernel-sighup": (OLDEST, OLD_KERNEL | {"RAYVITALS_WATCH_SIGNALS": "HUP"}),
 }
 FURTHER_MODES = ("newest-no_probe", "newest-logs_to_stderr")
 
@@ -41,13 +41,19 @@ def test_a_fault_is_exactly_one_incident_with_its_cause(played, scenario):
         # Less exact, never wrong. Errors reach no log at all.
         assert causes in ([[]] if scenario.survives else [[scenario.expected], [Cause.UNKNOWN]])
         return
+    unwatched = scenario.signal == "SIGHUP" and "sighup" not in played.mode
+    if unwatched and "old_kernel" in played.mode:
+        # It leaves as little trace as a SIGKILL, and the incident says so.
+        assert [(each.cause, each.certainty) for each in incidents] == [(Cause.KILLED, Certainty.INFERRED)]
+        assert any("SIGHUP" in line.text for line in incidents[0].evidence)
+        return
     assert causes == [scenario.expected]
     (incident,) = incidents
     assert (incident.role, incident.count, incident.signal) == ("root", 1, scenario.signal)
     assert incident.evidence
     if scenario.exit_code is not None:
         assert incident.exit_code == scenario.exit_code
-    if scenario.signal in ("SIGTERM", "SIGHUP"):
+    if scenario.signal in ("SIGTERM", "SIGHUP") and not unwatched:
         assert (incident.sender.pid, incident.sender.name) == (played.runner.pid, "python")
     if scenario.signal == "SIGKILL":
         assert incident.certainty is (

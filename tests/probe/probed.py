@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 NODE_ID = "ab" * 28
 PRELUDE = "import ctypes, os, signal, sys, time\nlibc = ctypes.CDLL(None)\n"
+CONNECT = "import ray._private.worker; ray._private.worker.connect(None)\n"
 #: faulthandler's addresses and its list of extension modules, ours among them.
 _VARYING = re.compile(r"0x[0-9a-f]+|\nExtension modules: .*\n")
 
@@ -33,6 +34,12 @@ class Probed:
         file = self.script.parent / path
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(textwrap.dedent(code))
+
+    def fake_ray(self):
+        self.module("ray/__init__.py")
+        self.module(
+            "ray/_private/worker.py", "import threading\nglobal_worker = None\ndef connect(node): ..."
+        )
 
     def start(self, code, switch="1", before=(), **env):
         self.script.write_text(PRELUDE + textwrap.dedent(code))

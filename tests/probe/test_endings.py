@@ -2,10 +2,13 @@
 
 import os
 import subprocess
+import textwrap
 from pathlib import Path
-from signal import SIGABRT, SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGSEGV, SIGTERM, SIGUSR1
+from signal import SIGABRT, SIGALRM, SIGHUP, SIGINT, SIGKILL, SIGPIPE, SIGSEGV, SIGTERM, SIGUSR1
 
 import pytest
+
+from tests.probe.probed import CONNECT
 
 WAIT = "\nprint('ready'); time.sleep(60)"
 #: The test closes standard input after its last signal, which has been handled once that is read.
@@ -39,8 +42,56 @@ def test_an_exit_before_ray_is_imported_is_the_jobs_own(probed):
     probed.module("job.py", "import os\ndef leave():\n    os._exit(0)")
     probed.run("import job; job.leave()")
     (note,) = probed.records("exit")
-    assert not note["by_ray"]
-    assert note["where"].endswith("job.py:3 in leave")
+    assert not note.get("by_ray")
+    assert note["stack"].splitlines()[0].endswith("job.py:3 in leave")
+
+
+def test_an_exit_by_rays_code_is_marked_so(probed):
+    probed.module("ray/__init__.py")
+    probed.module("ray/util.py", "import os\nos._exit(0)")
+    probed.run("import ray.util")
+    assert probed.records("exit")[0]["by_ray"]
+
+
+def test_an_exit_from_a_deep_stack_with_odd_file_names_is_a_whole_record(probed):
+    code = r"""
+        source = "def dive(depth): dive(depth - 1) if depth else os._exit(status=9)"
+        for name in ("caf\u00e9" * 200, '\"\n\udc80'):
+            exec(compile(source, name, "exec"), space := {"os": os, "dive": None})
+            if name.startswith("caf"): inner = space["dive"]
+        space["os"] = type("", (), {"_exit": lambda status: inner(100)})
+        space["dive"](3)
+    """
+    assert probed.run_as_without_us(code).status == 9
+    assert probed.records("exit")[0]["stack"].startswith("caf\u00e9")
+
+
+@pytest.mark.parametrize("forked", [False, True])
+def test_a_pending_signal_handler_cannot_stop_os_exit(probed, forked):
+    code = f"""
+        import _thread, functools
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        if {forked} and (child := os.fork()):
+            sys.exit(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+        calls = [_thread.interrupt_main, functools.partial(os._exit, 7)]
+        list(map(__import__("operator").methodcaller("__call__"), calls))
+    """
+    assert probed.run_as_without_us(code).status == 7
+
+
+def test_os_exit_is_still_a_built_in_that_refuses_what_it_refused(probed):
+    code = """
+        import inspect, _signal
+        for function in (os._exit, _signal.signal):
+            print(function, inspect.signature(function), function.__doc__)
+        for status in ("3", 2**40, None):
+            try:
+                os._exit(status)
+            except Exception as error:
+                print(repr(error))
+    """
+    assert probed.run_as_without_us(code).stdout.count("Error(") == 3
+    assert [note["call"] for note in probed.records("exit")] == ["exit"]
 
 
 def test_an_exit_function_kept_in_a_class_is_not_bound_to_its_instances(probed):
@@ -49,7 +100,8 @@ def test_an_exit_function_kept_in_a_class_is_not_bound_to_its_instances(probed):
 
 @pytest.mark.parametrize("number", [SIGTERM, SIGHUP, SIGUSR1, SIGSEGV])
 def test_a_signal_that_ends_it_names_its_sender(probed, number):
-    assert probed.run_as_without_us(WAIT, send=[number]).status == -number
+    outcome = probed.run_as_without_us(WAIT, send=[number], RAYVITALS_WATCH_SIGNALS="hup, SIGUSR1")
+    assert outcome.status == -number
     (note,) = probed.records("signal")
     assert (note["number"], note["sender_pid"], note["fatal"]) == (number, os.getpid(), True)
     assert note["sender_name"] == Path("/proc/self/comm").read_text().strip()
@@ -70,7 +122,7 @@ def test_only_a_sigkill_leaves_no_last_words(probed):
 def test_a_broken_pipe_is_not_left_to_look_like_a_sigkill(probed):
     code = "signal.signal(signal.SIGPIPE, signal.SIG_DFL); r, w = os.pipe(); os.close(r); os.write(w, b'x')"
     assert probed.run_as_without_us(code).status == -SIGPIPE
-    assert probed.records("signal")[0]["fatal"]
+    assert probed.records("unwatched")
 
 
 @pytest.mark.parametrize(("code", "number"), [(CRASH, SIGSEGV), ("os.abort()", SIGABRT)])
@@ -89,7 +141,7 @@ def test_a_driver_whose_crashes_we_cannot_see_promises_no_last_words(probed):
         import faulthandler, ray
         from rayvitals.probe import endings, spool
         faulthandler.enable()
-        print(endings.attach(spool.open_for({str(probed.session)!r}, "node")))
+        print(endings.attach(spool.open_for({str(probed.session)!r}, "node"), True))
     """
     assert probed.run(code, switch=None).stdout == "False\n"
 
@@ -153,7 +205,7 @@ def test_a_chaining_faulthandler_dumps_once(probed, own_handler):
             signal.signal(signal.SIGTERM, lambda *_: print("handled"))
         faulthandler.register(signal.SIGTERM, chain=True)
         if os.environ.get("RAYVITALS"):
-            sys.modules["rayvitals.probe.endings"].go_in_front()
+            sys.modules["rayvitals.probe.endings"].give_way_to_job()
         os.kill(os.getpid(), signal.SIGTERM)
     """
     outcome = probed.run_as_without_us(code)
@@ -170,16 +222,50 @@ def test_a_chaining_faulthandler_dumps_once(probed, own_handler):
 def test_a_librarys_handler_runs_once_between_two_of_ours(probed, library, style, earlier):
     code = (
         f"{library}signal.signal(signal.SIGTERM, {earlier}); library.install(15, {style})\n"
-        "if os.environ.get('RAYVITALS'): sys.modules['rayvitals.probe.endings'].go_in_front()"
+        "if os.environ.get('RAYVITALS'): sys.modules['rayvitals.probe.endings'].give_way_to_job()"
     )
     assert probed.run_as_without_us(code + SURVIVE, send=[SIGTERM]).stdout.count("library") == 1
+    assert probed.records("signal")[0]["sender_pid"] == os.getpid()
+
+
+@pytest.mark.parametrize("number", [SIGUSR1, SIGHUP, SIGTERM, SIGALRM])
+@pytest.mark.parametrize(("use", "survives"), [("take_if_free({})", True), ("install({}, 3)", False)])
+def test_a_library_finds_the_default_action_wherever_it_would_without_us(
+    probed, library, number, use, survives
+):
+    probed.fake_ray()
+    outcome = probed.run_as_without_us(
+        f"{CONNECT}{library}library.{use.format(number)}{SURVIVE}", send=[number]
+    )
+    assert (outcome.status, outcome.stdout.count("library")) == (0 if survives else -number, 1)
+
+
+def test_once_ray_has_connected_no_default_action_is_replaced(probed):
+    probed.fake_ray()
+    code = """
+        for handler in (print, signal.SIG_DFL):
+            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGSEGV):
+                signal.signal(number, handler)
+            caught = next(line for line in open("/proc/self/status") if line.startswith("SigCgt"))
+            # Above 31 are the C library's own signals, which it takes when the first thread starts.
+            print(int(caught.split()[1], 16) & 0x7FFFFFFF)
+    """
+    assert probed.run_as_without_us(CONNECT + textwrap.dedent(code)).stdout.endswith("\n0\n")
+    assert len(probed.records("unwatched")) == 1
+
+
+def test_a_signal_that_the_job_handles_names_its_sender(probed):
+    probed.fake_ray()
+    probed.run_as_without_us(
+        f"{CONNECT}signal.signal(signal.SIGUSR1, lambda *_: None){SURVIVE}", send=[SIGUSR1]
+    )
     assert probed.records("signal")[0]["sender_pid"] == os.getpid()
 
 
 def test_no_sender_is_made_up_once_a_library_has_put_us_back_without_siginfo(probed, library):
     assert probed.run_as_without_us(f"{library}library.borrow(15){WAIT}", send=[SIGTERM]).status == -SIGTERM
     (note,) = probed.records("signal")
-    assert note.keys() == {"kind", "time", "number", "fatal"}
+    assert note.keys() == {"kind", "v", "time", "number", "fatal"}
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
@@ -205,7 +291,7 @@ def test_its_children_end_as_ever_and_stay_silent(probed, method):
     assert [note["kind"] for note in probed.records()] == ["hello", "exit"]
 
 
-def test_without_the_c_handler_it_promises_no_last_words_and_still_notes_os_exit(probed):
+def test_without_the_c_handler_it_promises_no_last_words_and_leaves_os_exit_alone(probed):
     code = f"""
         sys.modules["rayvitals.probe._last_words"] = None
         from rayvitals.plugin import boot
@@ -215,5 +301,4 @@ def test_without_the_c_handler_it_promises_no_last_words_and_still_notes_os_exit
         {WAIT.strip()}
     """
     assert probed.run(code, switch=None, send=[SIGTERM]).status == 7
-    hello, exit = probed.records()
-    assert (hello["last_words"], exit["code"]) == (False, 7)
+    assert [(note["kind"], note["last_words"]) for note in probed.records()] == [("hello", False)]

@@ -2,11 +2,11 @@
 
 import copy
 import importlib.util
-from types import SimpleNamespace
 
 import pytest
 
-from rayvitals.probe.hooks import _PatchingLoader, observe
+from rayvitals.probe.frameworks import HOOKED
+from rayvitals.probe.importlib_bootstrap import _PatchingLoader
 from tests.harness.waiting import wait_for
 
 RAY_ERRORS = """
@@ -35,26 +35,63 @@ CUDA = """
 """
 
 
-def broken(*args, **kwargs):
-    raise RuntimeError("ours")
+@pytest.mark.parametrize("body", ["1 / 0", "yield; 1 / 0"], ids=["before", "after"])
+def test_a_hook_that_raises_is_reported_once_and_changes_neither_result_nor_error(probed, body):
+    probed.module(
+        "library.py", "def function(value, *, fail=None):\n    if fail: raise fail\n    return value"
+    )
+    code = f"""
+        from rayvitals.probe import hooks, importlib_bootstrap
+        def observer(call): {body}
+        table = [hooks.Hook("library", "function", observer)]
+        importlib_bootstrap.after_import("library", lambda module: hooks.replacements(table, module))
+        from library import function
+        print(function(7), function(8))
+        try:
+            function(7, fail=(theirs := KeyError()))
+        except KeyError as error:
+            print(error is theirs, error.__context__)
+    """
+    assert probed.run(code).stdout == "7 8\nTrue None\n"
+    (failed,) = probed.records("hook_failed")
+    assert (failed["text"], "ZeroDivisionError" in failed["reason"]) == ("library.function", True)
 
 
-@pytest.mark.parametrize("before", [broken, lambda *args, **kwargs: broken], ids=["before", "after"])
-def test_a_hook_that_raises_changes_neither_result_nor_error(before):
-    theirs = KeyError("theirs")
+def test_each_table_hooks_exactly_the_modules_that_are_listed_for_it():
+    for framework, modules in HOOKED.items():
+        table = importlib.import_module(f"rayvitals.probe.frameworks.{framework}").HOOKS
+        assert {hook.module for hook in table} == set(modules)
 
-    def function(value, *, fail=False):
-        if fail:
-            raise theirs
-        return value
 
-    owner = SimpleNamespace(function=function)
-    observe(owner, "function", before)
-    assert owner.function(7) == 7
-    with pytest.raises(KeyError) as raised:
-        owner.function(7, fail=True)
-    assert raised.value is theirs
-    assert theirs.__context__ is None
+def test_signatures_warnings_and_tracebacks_are_as_without_us(probed):
+    probed.module("torch/__init__.py")
+    probed.module(
+        "torch/nn/parallel/distributed.py",
+        """
+        import logging, warnings
+        warnings.warn("imported", stacklevel=2)
+        class DistributedDataParallel:
+            def __init__(self, module, /, device_ids=None, *more, dim: int = 0, **options):
+                warnings.warn("made", stacklevel=2)
+                1 / dim
+        """,
+    )
+    code = """
+        import inspect, traceback
+        from torch.nn.parallel.distributed import DistributedDataParallel as DDP
+        print(inspect.getfullargspec(DDP.__init__), inspect.signature(DDP), inspect.getsource(DDP.__init__))
+        print(DDP.__init__.__defaults__, DDP.__init__.__kwdefaults__, DDP.__init__.__code__.co_argcount)
+        for call in (lambda: DDP(1, dim=0), lambda: DDP(), lambda: os.environ.__setitem__("RANK", 1)):
+            try:
+                call()
+            except Exception:
+                traceback.print_exc()
+    """
+    outcome = probed.run_as_without_us(code)
+    assert "device_ids" in outcome.stdout
+    assert [line.partition(":")[0] for line in outcome.stderr.splitlines() if "UserWarning" in line] == [
+        str(probed.script)
+    ] * 2
 
 
 def test_the_spec_of_a_watched_module_can_be_copied():
@@ -85,7 +122,8 @@ def test_a_ray_and_a_torch_that_lack_what_we_hook_run_on_and_are_reported(probed
         probed.module(f"{name.replace('.', '/')}.py")
     assert probed.run_as_without_us(f"import {', '.join(modules)}").status == 0
     missing = {note["text"].rpartition(".")[2] for note in probed.records("hook_missing")}
-    assert missing == {"RayTaskError", "connect", "_lazy_init", "init_process_group", "new_group"}
+    groups = {"init_process_group", "new_group", "destroy_process_group"}
+    assert missing == {"__init__", "connect", "disconnect", "_lazy_init", "is_available", *groups}
 
 
 def test_a_function_whose_arguments_have_changed_still_works(probed):
@@ -93,6 +131,7 @@ def test_a_function_whose_arguments_have_changed_still_works(probed):
     probed.module("torch/distributed/distributed_c10d.py", "def init_process_group(*, plan): return plan")
     code = "from torch.distributed.distributed_c10d import *; print(init_process_group(plan=1))"
     assert probed.run_as_without_us(code).stdout == "1\n"
+    assert probed.records("hook_failed")[0]["text"].endswith("init_process_group")
 
 
 def test_what_we_wrap_is_pickled_by_name_and_loads_without_us(probed):
@@ -164,7 +203,7 @@ def test_device_init_is_timed_when_caught_and_never_started_by_us(probed):
     """
     assert probed.run_as_without_us(code, CUDA_VISIBLE_DEVICES="2").stdout == "True False\n"
     failed, worked = probed.records("device_init")
-    assert (failed["error"]["message"], "error" in worked) == ("CUDA unknown error", False)
+    assert (failed["error"]["message"], worked["error"]) == ("CUDA unknown error", None)
     assert failed["visible"] == {"CUDA_VISIBLE_DEVICES": "2"}
 
 

@@ -8,7 +8,10 @@ from rayvitals.probe.spool import SEGMENT_BYTES, UNREAD_SEGMENTS
 from rayvitals.system import layout
 from tests.probe.probed import NODE_ID
 
-NOTE = "from rayvitals.probe.spool import note\n"
+NOTE = """
+from rayvitals.probe import records, spool
+def note(kind, **fields): spool.note(records.KINDS[kind](**fields))
+"""
 FLOOD = "for _ in range(1000): note('error', text='x' * 4000)\n"
 #: Files stop growing as on a full disk. Python ignores the signal that comes with it.
 LIMIT = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({0}, {0}))\n"
@@ -31,20 +34,11 @@ def test_last_words_never_land_in_a_file_that_took_our_descriptor(probed, ending
     assert len(probed.records(kind)) == 1
 
 
-def test_a_note_made_while_another_thread_opens_a_segment_stays_out_of_the_jobs_file(probed):
-    code = NOTE + (
-        "sys.modules['rayvitals.probe.spool'].current._busy.acquire()\n"
-        "os.closerange(3, 256); files = [open('own', 'a') for _ in range(9)]; note('error')"
-    )
-    assert probed.run(code).status == 0
-    assert probed.script.with_name("own").read_text() == ""
-
-
 def test_programs_that_it_starts_inherit_no_descriptor_of_ours(probed):
     probed.run_as_without_us("os.execvp('ls', ['ls', '/proc/self/fd'])")
 
 
-@pytest.mark.parametrize("ending", ["os._exit(3)", "sys.exit(3)"])
+@pytest.mark.parametrize("ending", ["note('losses'); os._exit(3)", "sys.exit(3)"])
 def test_a_full_spool_stays_capped_counts_its_losses_and_takes_the_last_words(probed, ending):
     assert probed.run(NOTE + FLOOD + ending).status == 3
     assert (
@@ -66,8 +60,8 @@ def test_there_is_room_again_once_the_agent_has_deleted_a_segment(probed):
 
 
 def test_records_go_to_shared_memory_while_the_disk_is_full(probed, spare):
-    probed.run(f"{NOTE}note('named', name='x' * 300)\n{LIMIT.format(300)}os._exit(3)")
-    assert probed.records("exit", spare)[0]["code"] == 3
+    probed.run(f"{NOTE}note('named', name='x' * 300)\n{LIMIT.format(300)}note('winding_down'); os._exit(3)")
+    assert [note["kind"] for note in probed.records(folder=spare)] == ["winding_down", "exit"]
 
 
 def test_files_do_not_pile_up_when_shared_memory_is_full_too(probed, spare):

@@ -58,10 +58,7 @@ def imports_of(file):
 
 
 def test_what_runs_in_rays_processes_imports_only_the_standard_library():
-    unread = [
-        *PACKAGE.glob("probe/*.py"),
-        *(PACKAGE / f"plugin/{name}.py" for name in ("boot", "supervisor", "preflight")),
-    ]
+    unread = [*PACKAGE.glob("probe/**/*.py"), *PACKAGE.glob("plugin/*.py")]
     read, foreign = set(), set()
     while unread:
         file = unread.pop()
@@ -73,4 +70,5 @@ def test_what_runs_in_rays_processes_imports_only_the_standard_library():
             elif top not in sys.stdlib_module_names:
                 foreign.add((file.name, top))
     # The bridge is loaded only once Ray's dashboard agent has itself imported prometheus_client.
-    assert foreign == {("bridge.py", "prometheus_client")}
+    # Only the type checker imports typing_extensions.
+    assert foreign == {("bridge.py", "prometheus_client"), ("records.py", "typing_extensions")}

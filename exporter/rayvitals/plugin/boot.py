@@ -11,6 +11,8 @@ SCRIPTS = {
     "/dashboard/dashboard.py": "dashboard",
 }
 
+ON, OFF = ("1", "true", "yes", "on"), ("", "0", "false", "no", "off")
+
 _started = False
 
 
@@ -29,16 +31,16 @@ def start() -> None:
 def _start(switch: str) -> None:
     argv = getattr(sys, "argv", None) or [""]
     component = component_of(argv[0])
-    if switch not in ("1", "true", "yes", "on"):
-        if switch not in ("", "0", "false", "no", "off"):
-            _warn_at_launch(f"RAYVITALS={switch!r} is not 0 or 1; the plugin stays off.")
+    if switch in OFF:
+        return
+    if component is None:
+        _watch_launch()
+    if switch not in ON:
         return
     if component == "dashboard_agent":
         from rayvitals.plugin import supervisor
 
         supervisor.start(flags(argv))
-    if component is None:
-        _warn_at_launch()
     from rayvitals import probe
 
     probe.arm(component, flags(argv) if component else {})
@@ -57,14 +59,9 @@ def flags(argv: list[str]) -> dict[str, str]:
     return {name.replace("-", "_"): value for name, _, value in pairs}
 
 
-def _warn_at_launch(problem: str | None = None) -> None:
-    """The agent has no console, so problems with the settings are printed by whoever starts the node."""
-    from rayvitals.probe.hooks import after_import, observe
+def _watch_launch() -> None:
+    from rayvitals.probe.frameworks import patch
+    from rayvitals.probe.importlib_bootstrap import after_import
 
-    def before_raylet(*args: object, **kwargs: object) -> None:
-        from rayvitals.plugin.preflight import launch_problems
-
-        for message in [problem] if problem else launch_problems(os.environ):
-            print(f"rayvitals: {message}", file=sys.stderr)
-
-    after_import("ray._private.node", lambda module: observe(module.Node, "start_raylet", before_raylet))
+    for name in ("ray._private.node", "ray._private.worker"):
+        after_import(name, lambda module: patch("rayvitals.plugin.launch", module))

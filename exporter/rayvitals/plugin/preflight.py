@@ -4,6 +4,7 @@ import os
 import socket
 from collections.abc import Mapping
 
+from rayvitals.plugin.boot import OFF, ON
 from rayvitals.settings import read_settings
 
 
@@ -12,6 +13,8 @@ def port_problem(port: int, error: OSError) -> str:
 
 
 def launch_problems(env: Mapping[str, str]) -> list[str]:
+    if (switch := env.get("RAYVITALS", "1").strip().lower()) not in (*ON, *OFF):
+        return [f"RAYVITALS={switch!r} is not 0 or 1; the plugin stays off."]
     settings = read_settings(env)
     problems = list(settings.problems)
     if settings.port is not None:

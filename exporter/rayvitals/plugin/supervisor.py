@@ -7,7 +7,8 @@ import threading
 import time
 from typing import Any
 
-from rayvitals.probe.hooks import after_import, quietly
+from rayvitals.probe.hooks import attempt
+from rayvitals.probe.importlib_bootstrap import after_import
 
 #: The agent's exit status when another one already watches this node.
 ALREADY_WATCHED = 75
@@ -42,7 +43,7 @@ class Supervisor:
         pause = 0.25
         while True:
             began = time.monotonic()
-            status = quietly(self._run_agent)
+            status = attempt(self._run_agent)
             if status == 0:
                 return
             if status == ALREADY_WATCHED:
@@ -71,7 +72,7 @@ class Supervisor:
                     farewell = line
                 # The first snapshot can come before Ray has imported prometheus_client.
                 elif self._registered.wait(RETRY_SECONDS):
-                    quietly(self._bridge.receive, line)
+                    attempt(self._bridge.receive, line)
         if self._bridge is not None:
             self._bridge.agent_ended()
         # Not the wait status: where SIGCHLD is ignored, as the raylet leaves it, that always reads 0.

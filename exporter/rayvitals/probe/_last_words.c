@@ -1,5 +1,5 @@
-/* Notes who sent a signal and which code was passed to exit(), then lets things take their course.
- * Everything reached from a handler is async-signal-safe. */
+/* Notes who sent a signal and which code was passed to exit() or os._exit(), then lets things take their
+ * course. Everything reached from a handler is async-signal-safe, and nothing here runs Python code. */
 #define Py_LIMITED_API 0x030A0000
 #include <Python.h>
 
@@ -17,6 +17,7 @@
 #define SIGNALS 32
 #define SLOTS 8
 #define SURVIVED_NOTES 2048
+#define EXIT_FRAMES 24
 /* `rayvitals run` queues the signals that it passes on, with this mark above the first sender's pid. */
 #define FORWARDED 0x72760000u
 
@@ -24,13 +25,15 @@ static int spool = -1;
 static struct stat spool_file;
 static char spool_path[PATH_MAX];
 static pid_t owner;
-static volatile sig_atomic_t notes, dying;
+static volatile sig_atomic_t notes, dying, noted_unwatched;
+static PyObject *original_signal, *original_exit;
 
 /* One slot for each handler that we were put in front of. A library that saved an older handler of
  * ours and chains to it reaches an older slot, so no chain can loop. */
 static struct sigaction previous[SIGNALS][SLOTS];
 static int slots_used[SIGNALS];
-static enum { UNWATCHED, OVER_DEFAULT, OVER_ANY } wanted[SIGNALS];
+/* Whether to go in front of a signal's handler, and in front of its default action. */
+static int over_handler[SIGNALS], over_default[SIGNALS];
 
 typedef struct {
     char *at, *end;
@@ -48,10 +51,15 @@ static void put_number(Text *text, long long number, int width) {
     while (count && text->at < text->end) *text->at++ = digits[--count];
 }
 
-static void put_plain(Text *text, const char *bytes, size_t size) {
-    for (; size && text->at < text->end; size--, bytes++)
-        *text->at++ = *bytes < ' ' || *bytes > '~' || *bytes == '"' || *bytes == '\\' ? '?' : *bytes;
+/* Inside a JSON string. Bytes up to `highest` pass: '~' for bytes of any kind, 0xff for valid UTF-8. */
+static void put_bytes(Text *text, const char *bytes, size_t size, unsigned char highest) {
+    for (; size && text->at < text->end; size--, bytes++) {
+        unsigned char byte = (unsigned char)*bytes;
+        *text->at++ = byte < ' ' || byte > highest || byte == '"' || byte == '\\' ? '?' : *bytes;
+    }
 }
+
+static void put_plain(Text *text, const char *bytes, size_t size) { put_bytes(text, bytes, size, '~'); }
 
 static void put_field(Text *text, const char *name, long long number) {
     put(text, ",\""), put(text, name), put(text, "\":"), put_number(text, number, 1);
@@ -60,7 +68,7 @@ static void put_field(Text *text, const char *name, long long number) {
 static void begin(Text *text, const char *kind) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    put(text, "\n{\"kind\":\""), put(text, kind), put(text, "\"");
+    put(text, "\n{\"kind\":\""), put(text, kind), put(text, "\",\"v\":2");
     put_field(text, "time", now.tv_sec), put(text, "."), put_number(text, now.tv_nsec / 1000, 6);
 }
 
@@ -176,46 +184,118 @@ static const Handler handlers[SLOTS] = {
     handle_0, handle_1, handle_2, handle_3, handle_4, handle_5, handle_6, handle_7,
 };
 
-static void go_in_front(int number) {
+/* Puts our handler where it is wanted, and takes it away from a default action where it is not.
+ * Returns whether the signal is left to its default action, and so would end the process without a note. */
+static int place_handler(int number) {
     int slot;
     struct sigaction found, ours;
-    if (sigaction(number, NULL, &found)) return;
+    if (sigaction(number, NULL, &found)) return 0;
+    for (slot = 0; slot < SLOTS; slot++) {
+        if (found.sa_sigaction != handlers[slot]) continue;
+        if (over_default[number] || previous[number][slot].sa_handler != SIG_DFL) return 0;
+        return !sigaction(number, &previous[number][slot], NULL);
+    }
+    int by_default = found.sa_handler == SIG_DFL;
     /* An ignored signal stays ignored across exec, which nohup relies on; a handled one does not. */
-    if (found.sa_handler == SIG_IGN || found.sa_flags & SA_RESETHAND) return;
-    if (wanted[number] == OVER_DEFAULT && found.sa_handler != SIG_DFL) return;
-    for (slot = 0; slot < SLOTS; slot++)
-        if (found.sa_sigaction == handlers[slot]) return;
+    if (found.sa_handler == SIG_IGN || found.sa_flags & SA_RESETHAND) return by_default;
+    if (!(by_default ? over_default : over_handler)[number]) return by_default;
     for (slot = 0; slot < slots_used[number]; slot++)
         if (previous[number][slot].sa_handler == found.sa_handler) break;
-    if (slot == SLOTS) return;
+    if (slot == SLOTS) return by_default;
     if (slot == slots_used[number]) previous[number][slots_used[number]++] = found;
     ours = found;
     ours.sa_sigaction = handlers[slot];
-    ours.sa_flags |= SA_SIGINFO | (found.sa_handler == SIG_DFL ? SA_ONSTACK | SA_RESTART : 0);
+    ours.sa_flags |= SA_SIGINFO | (by_default ? SA_ONSTACK | SA_RESTART : 0);
     sigaction(number, &ours, NULL);
+    return 0;
 }
 
-static PyObject *arm(PyObject *module, PyObject *args) {
-    int number, only_over_default;
-    if (!PyArg_ParseTuple(args, "ip", &number, &only_over_default)) return NULL;
+/* The agent takes a death without a note for a SIGKILL, unless it is told that these could be silent too. */
+static void keep_watching(int number) {
+    int common = is_fault(number) || number == SIGABRT || number == SIGTERM || number == SIGINT || number == SIGPIPE;
+    if (!place_handler(number) || !common || noted_unwatched) return;
+    noted_unwatched = 1;
+    char record[128];
+    Text text = {record, record + sizeof record};
+    begin(&text, "unwatched"), finish(&text, record);
+}
+
+static PyObject *watch(PyObject *module, PyObject *args) {
+    int number, handler, default_action;
+    if (!PyArg_ParseTuple(args, "ipp", &number, &handler, &default_action)) return NULL;
     if (number < 1 || number >= SIGNALS) Py_RETURN_NONE;
-    wanted[number] = only_over_default ? OVER_DEFAULT : OVER_ANY;
-    go_in_front(number);
+    over_handler[number] = handler, over_default[number] = default_action;
+    keep_watching(number);
     Py_RETURN_NONE;
 }
 
-/* In C, because Ray sets a handler twice in every task. */
-static PyObject *set_handler(PyObject *original, PyObject *args) {
-    PyObject *replaced = PyObject_CallObject(original, args);
+/* Stands in for _signal.signal, which replaces our handler along with the old one. */
+static PyObject *set_handler(PyObject *module, PyObject *args) {
+    PyObject *replaced = PyObject_CallObject(original_signal, args);
     if (!replaced || !PyLong_Check(PyTuple_GetItem(args, 0))) return replaced;
     long number = PyLong_AsLong(PyTuple_GetItem(args, 0));
-    if (number > 0 && number < SIGNALS && wanted[number] && getpid() == owner) go_in_front((int)number);
+    if (number > 0 && number < SIGNALS && getpid() == owner) keep_watching((int)number);
     return replaced;
 }
 
-static PyObject *rearming(PyObject *module, PyObject *original) {
-    static PyMethodDef wrapper = {"signal", set_handler, METH_VARARGS, NULL};
-    return PyCFunction_NewEx(&wrapper, original, NULL);
+static void put_attribute(Text *text, PyObject *object, const char *name) {
+    Py_ssize_t size;
+    PyObject *value = PyObject_GetAttrString(object, name);
+    const char *bytes = value ? PyUnicode_AsUTF8AndSize(value, &size) : NULL;
+    if (bytes && size < text->end - text->at) put_bytes(text, bytes, (size_t)size, 0xff);
+    PyErr_Clear();
+}
+
+/* The process is about to end, so no reference is given back. */
+static void note_python_exit(long code) {
+    static char record[8192];
+    Text text = {record, record + sizeof record - 8};
+    /* A collection would run the job's finalizers. */
+    PyGC_Disable();
+    PyObject *frame = (PyObject *)PyEval_GetFrame();
+    PyObject *name = frame ? PyDict_GetItemString(PyEval_GetGlobals(), "__name__") : NULL;
+    const char *module = name && PyUnicode_Check(name) ? PyUnicode_AsUTF8AndSize(name, NULL) : NULL;
+    begin(&text, "exit"), put(&text, ",\"call\":\"os._exit\""), put_field(&text, "code", code & 0xff);
+    put(&text, module && !strncmp(module, "ray.", 4) ? ",\"by_ray\":true" : ""), put(&text, ",\"stack\":\"");
+    for (int depth = 0; frame && frame != Py_None && depth < EXIT_FRAMES && text.end - text.at > 512; depth++) {
+        PyObject *function = (PyObject *)PyFrame_GetCode((PyFrameObject *)frame);
+        text.end -= 2;
+        put_attribute(&text, function, "co_filename");
+        put(&text, ":"), put_number(&text, PyFrame_GetLineNumber((PyFrameObject *)frame), 1), put(&text, " in ");
+        put_attribute(&text, function, "co_name");
+        text.end += 2, put(&text, "\\n");
+        frame = PyObject_GetAttrString(frame, "f_back");
+    }
+    PyErr_Clear();
+    text.end += 8;
+    put(&text, "\""), finish(&text, record);
+}
+
+/* Stands in for os._exit. In Python code a pending signal handler could run and raise, and a forked child
+ * would then not exit but go on as a second copy of its parent. */
+static PyObject *exit_at_once(PyObject *module, PyObject *args, PyObject *keywords) {
+    static char *names[] = {"status", NULL};
+    int overflow;
+    PyObject *status;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O:_exit", names, &status)) return NULL;
+    if (!(status = PyNumber_Index(status))) return NULL;
+    long code = PyLong_AsLongAndOverflow(status, &overflow);
+    if (getpid() == owner && !overflow && code == (int)code) note_python_exit(code);
+    return PyObject_CallFunction(original_exit, "N", status);
+}
+
+/* Returns a built-in with the original's name, signature and text, which pickles as `module_name`'s. */
+static PyObject *stand_in(PyObject *module, PyObject *args) {
+    static PyMethodDef for_signal = {"signal", set_handler, METH_VARARGS};
+    static PyMethodDef for_exit = {"_exit", (PyCFunction)(void *)exit_at_once, METH_VARARGS | METH_KEYWORDS};
+    PyObject *original, *home, *module_name;
+    const char *text;
+    if (!PyArg_ParseTuple(args, "OOUs", &original, &home, &module_name, &text)) return NULL;
+    PyMethodDef *definition = PyUnicode_CompareWithASCIIString(module_name, "os") ? &for_signal : &for_exit;
+    Py_INCREF(original);
+    *(definition == &for_exit ? &original_exit : &original_signal) = original;
+    definition->ml_doc = strdup(text);
+    return PyCFunction_NewEx(definition, home, module_name);
 }
 
 static void note_exit(int code, void *known) {
@@ -250,15 +330,15 @@ static PyObject *attach(PyObject *module, PyObject *args) {
 #else
     if (!owner) atexit(note_exit_without_code);
 #endif
-    spool = descriptor, owner = getpid(), notes = 0;
+    spool = descriptor, owner = getpid(), notes = noted_unwatched = 0;
     Py_RETURN_NONE;
 }
 
 static PyMethodDef methods[] = {
     {"attach", attach, METH_VARARGS, "Write notes to this descriptor, or to this path once it is closed."},
     {"precedes_default", precedes_default, METH_VARARGS, "Whether we were put before its default action."},
-    {"arm", arm, METH_VARARGS, "Go in front of this signal's present handler."},
-    {"rearming", rearming, METH_O, "Wrap _signal.signal, so that we go in front of each new handler."},
+    {"watch", watch, METH_VARARGS, "Go in front of this signal's handlers, its default action, or neither."},
+    {"stand_in", stand_in, METH_VARARGS, "Make the replacement of os._exit or _signal.signal."},
     {NULL, NULL, 0, NULL},
 };
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_last_words", NULL, -1, methods};

@@ -4,8 +4,7 @@ import os
 import sys
 from typing import Any
 
-from rayvitals.probe import spool
-from rayvitals.probe.hooks import observe, quietly
+from rayvitals.probe.hooks import attempt
 
 VISIBLE_DEVICES = (
     "CUDA_VISIBLE_DEVICES",
@@ -16,12 +15,12 @@ VISIBLE_DEVICES = (
 COLLECTIVE_SETTINGS = ("NCCL_", "HCCL_", "GLOO_", "TORCH_NCCL_", "RCCL_")
 
 
-def _ray_worker() -> Any:
+def ray_worker() -> Any:
     return sys.modules["ray._private.worker"].global_worker
 
 
 def job_id() -> str | None:
-    job: str | None = quietly(lambda: _ray_worker().current_job_id.hex())
+    job: str | None = attempt(lambda: ray_worker().current_job_id.hex())
     return None if job == "ffffffff" else job
 
 
@@ -29,17 +28,17 @@ def visible_devices() -> dict[str, str]:
     return {name: os.environ[name] for name in VISIBLE_DEVICES if name in os.environ}
 
 
-def assigned_devices() -> list[str]:
+def assigned_devices(*resources: str) -> tuple[str, ...]:
     def ask_ray() -> list[str]:
-        worker = _ray_worker()
-        kinds = (("GPU", r"^GPU_group_[0-9A-Za-z]+$"), ("NPU", r"^NPU_group_[0-9A-Za-z]+$"))
+        worker = ray_worker()
+        kinds = ((kind, rf"^{kind}_group_[0-9A-Za-z]+$") for kind in resources or ("GPU", "NPU"))
         found = (worker.get_accelerator_ids_for_accelerator_resource(*kind) for kind in kinds)
         return sorted(str(device) for devices in found for device in devices)
 
     # Only a worker is assigned any, and Ray may abort a process that asks while it is not connected.
-    if not quietly(lambda: _ray_worker().connected and _ray_worker().mode == 1):
-        return []
-    return quietly(ask_ray) or []
+    if not attempt(lambda: ray_worker().connected and ray_worker().mode == 1):
+        return ()
+    return tuple(attempt(ask_ray) or ())
 
 
 def collective_settings() -> dict[str, str]:
@@ -50,16 +49,8 @@ def collective_settings() -> dict[str, str]:
 def versions() -> dict[str, str]:
     torch: Any = sys.modules.get("torch")
     found = {
-        "torch": quietly(lambda: str(torch.__version__)),
+        "torch": attempt(lambda: str(torch.__version__)),
         # Asks the library for its number, without touching a device.
-        "nccl": quietly(lambda: ".".join(map(str, torch.cuda.nccl.version()))),
+        "nccl": attempt(lambda: ".".join(map(str, torch.cuda.nccl.version()))),
     }
     return {name: version for name, version in found.items() if version}
-
-
-def observe_or_say(owner: object, name: str, before: Any) -> None:
-    """Hooks a function that every version we know has, and says so if this one lacks it."""
-    try:
-        observe(owner, name, before)
-    except AttributeError:
-        spool.note("hook_missing", text=f"{getattr(owner, '__name__', 'a class')}.{name}")

@@ -1,66 +1,76 @@
-"""Signals and exits: the last words of a process."""
+"""Signals and exits: the last words of a process. Without the optional C module there are none.
 
-import atexit
+A native library may take a signal only if it finds the default action, or end the process only then.
+So while the job's code runs, our handler stands in front of other handlers, but never in place of a default.
+"""
+
 import contextlib
 import faulthandler
-import functools
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
 from types import ModuleType
-from typing import NoReturn
+from typing import Any
 
-from rayvitals.probe import errors, spool, stacks
-from rayvitals.probe.hooks import quietly
+from rayvitals.probe import records, spool
 
-#: Sent by someone, so we stay in front of whoever handles them.
+#: Someone sends these, so we stay in front of whoever handles them.
 SENT = ("SIGTERM", "SIGINT", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2")
-#: Noted only where they would end the process, behind Ray's crash handler.
 CRASHES = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT")
-FATAL = (*CRASHES, "SIGTRAP", "SIGSYS", "SIGALRM", "SIGXCPU", "SIGXFSZ", "SIGPIPE")
+#: Ray's crash handler takes these as it connects, and ours is then hidden behind it.
+TAKEN_BY_RAY = (*CRASHES, "SIGTRAP", "SIGTERM")
+FATAL = (*SENT, *CRASHES, "SIGTRAP", "SIGSYS", "SIGALRM", "SIGXCPU", "SIGXFSZ", "SIGPIPE")
 
 _native: ModuleType | None = None
 with contextlib.suppress(ImportError):
     from rayvitals.probe import _last_words as _native
 
 
-class _Exit:
-    """Not a function, which unlike the built-in would become a method of a class that keeps it."""
-
-    def __init__(self, original: Callable[[int], NoReturn]) -> None:
-        functools.update_wrapper(self, original)
-        self._original = original
-        # Pickle finds ours as `os._exit`, and one that the job imported earlier still as `posix._exit`.
-        self.__module__ = "os"
-
-    def __reduce__(self) -> str:
-        return "_exit"
-
-    def __call__(self, status: int) -> NoReturn:
-        quietly(_before_exit, status)
-        self._original(status)
-
-
 def hook() -> None:
-    os._exit = _Exit(os._exit)
-    atexit.register(spool.note_losses)
     if _native is not None:
+        # `posix._exit` stays as it is, so that one that the job imported earlier can still be pickled.
+        os._exit = _stand_in(_native, os._exit, "os")
         # What `signal.signal` calls, so that function itself stays as it is.
         builtin = sys.modules["_signal"]
-        vars(builtin)["signal"] = _native.rearming(builtin.signal)
+        vars(builtin)["signal"] = _stand_in(_native, builtin.signal, "_signal")
 
 
-def attach(to: spool.Spool) -> bool:
-    """Whether every end but a SIGKILL will now leave a note."""
+def _stand_in(native: ModuleType, original: Any, module: str) -> Any:
+    if not getattr(original, "__text_signature__", None):
+        return original
+    text = f"{original.__name__}{original.__text_signature__}\n--\n\n{original.__doc__}"
+    return native.stand_in(original, original.__self__, module, text)
+
+
+def attach(to: spool.Spool, runs_a_job: bool) -> bool:
+    """Call it before Ray connects. Returns whether a crash, an exit and a SIGTERM will leave a record."""
     if _native is None:
         return False
     to.on_open = _native.attach
     _native.attach(to.descriptor, os.fsencode(to.path))
     with _behind_faulthandler():
-        _go_before_defaults()
-    go_in_front()
+        _watch(TAKEN_BY_RAY if runs_a_job else FATAL)
     return all(_native.precedes_default(getattr(signal, name)) for name in CRASHES)
+
+
+def give_way_to_job() -> None:
+    """Once Ray has connected: goes in front of its new handlers, and off any default that it did not take."""
+    _watch(())
+
+
+def note_winding_down() -> None:
+    spool.note(records.WindingDown())
+    # Older Ray resets the crash signals as it shuts down.
+    _watch(TAKEN_BY_RAY)
+
+
+def _watch(over_default: Iterable[str]) -> None:
+    asked = os.environ.get("RAYVITALS_WATCH_SIGNALS", "").upper().replace(",", " ").split()
+    wanted = {*over_default, *("SIG" + name.removeprefix("SIG") for name in asked)}
+    if _native is not None:
+        for name in FATAL:
+            _native.watch(getattr(signal, name), name in SENT, name in wanted)
 
 
 @contextlib.contextmanager
@@ -74,30 +84,3 @@ def _behind_faulthandler() -> Iterator[None]:
     finally:
         if movable:
             faulthandler.enable()
-
-
-def _go_before_defaults() -> None:
-    if _native is not None:
-        for name in FATAL:
-            _native.arm(getattr(signal, name), True)
-
-
-def note_winding_down() -> None:
-    if spool.active():
-        spool.note("winding_down")
-        # Older Ray resets the crash signals as it shuts down.
-        _go_before_defaults()
-
-
-def go_in_front() -> None:
-    if _native is not None:
-        for name in SENT:
-            _native.arm(getattr(signal, name), False)
-
-
-def _before_exit(status: int) -> None:
-    if spool.active():
-        errors.flush()
-        caller = stacks.caller()
-        by_ray = caller is not None and stacks.in_ray(caller.f_code.co_filename)
-        spool.note("exit", call="os._exit", code=status & 0xFF, where=stacks.user_line(caller), by_ray=by_ray)

@@ -1,88 +1,60 @@
-"""Opens the spool in a worker, driver or daemon, and notes when it joins and leaves the cluster."""
+"""Opens the spool in a worker, driver or daemon."""
 
 import atexit
 import os
-import sys
-from typing import Any
 
-from rayvitals.probe import collectives, context, devices, endings, errors, spool
-from rayvitals.probe.hooks import After, after_import, observe, quietly
+from rayvitals.probe import background, endings, errors, records, setups, spool
+from rayvitals.probe.hooks import attempt, replacements
 from rayvitals.system import layout
 
-_hooked: list[bool] = []
+is_worker = False
 
 
-def begin_worker(flags: dict[str, str]) -> None:
+def begin(component: str, flags: dict[str, str]) -> bool:
+    """As Python starts, when no handler of the job's exists yet. Returns whether there is a spool."""
+    global is_worker
+    is_worker = component == "worker"
+    if not is_worker:
+        logs = flags.get("log_dir") or flags.get("logs_dir") or ""
+        return open_spool(flags.get("session_dir") or os.path.dirname(logs), layout.host_key(), component)
     session_dir = os.path.join(flags.get("temp_dir", ""), flags.get("session_name", ""))
-    launched = quietly(lambda: int(flags["worker_launch_time_ms"]) / 1000)
-    if _open(
-        session_dir, flags.get("node_id"), "worker", launched=launched, worker_id=flags.get("worker_id")
-    ):
-        _hook_job()
-        after_import("ray._private.worker", lambda module: _watch_connect(module, _before_worker_connects))
+    launched = attempt(lambda: int(flags["worker_launch_time_ms"]) / 1000)
+    if not open_spool(session_dir, flags.get("node_id"), component, launched, flags.get("worker_id")):
+        return False
+    for owner, name, wrapper in replacements([setups.ENVIRONMENT_HOOK], os):
+        setattr(owner, name, wrapper)
+    return True
 
 
-def begin_daemon(component: str, flags: dict[str, str]) -> None:
-    logs = flags.get("log_dir") or flags.get("logs_dir") or ""
-    if _open(flags.get("session_dir") or os.path.dirname(logs), layout.host_key(), component):
+def open_spool(
+    session_dir: str,
+    owner: str | None,
+    component: str,
+    launched: float | None = None,
+    worker_id: str | None = None,
+) -> bool:
+    first, runs_a_job = spool.current is None, component in ("worker", "driver")
+    opened = attempt(spool.open_for, session_dir, owner) if owner and os.path.isabs(session_dir) else None
+    if opened is None:
+        return False
+    last_words = endings.attach(opened, runs_a_job)
+    spool.note(
+        records.Hello(component=component, last_words=last_words, launched=launched, worker_id=worker_id)
+    )
+    if first:
         endings.hook()
+    if runs_a_job:
+        background.stay()
+    if first and runs_a_job:
+        atexit.register(run_at_exit, _write_what_is_left)
+    return True
 
 
-def watch_driver(module: Any) -> None:
-    _watch_connect(module, _before_driver_connects)
-    observe(module, "disconnect", _before_disconnect)
+def run_at_exit(action: background.Action) -> None:
+    if spool.active():
+        background.run(action)
 
 
-def _open(session_dir: str, owner: str | None, component: str, **hello: Any) -> bool:
-    opened = quietly(spool.open_for, session_dir, owner) if owner and os.path.isabs(session_dir) else None
-    if opened is not None:
-        spool.note("hello", component=component, last_words=bool(quietly(endings.attach, opened)), **hello)
-    return opened is not None
-
-
-def _hook_job() -> None:
-    for part in (endings, errors, devices, collectives):
-        quietly(part.hook)
-    atexit.register(quietly, errors.flush)
-
-
-def _watch_connect(module: Any, before: Any) -> None:
-    context.observe_or_say(module, "connect", before)
-
-
-def _before_worker_connects(*args: Any, **kwargs: Any) -> After:
-    # Unlike `atexit`, this runs before any exit handler of the job's, and those may crash.
-    quietly(lambda: sys.modules["threading"]._register_atexit(quietly, endings.note_winding_down))
-    return _after_connect
-
-
-def _before_driver_connects(node: Any, *args: Any, **kwargs: Any) -> After | None:
-    script = sys.argv[0] if sys.argv else ""
-    # The dashboard's subprocesses connect as drivers too.
-    if _is_rays_own(script) or not _open(node.get_session_dir_path(), node.node_id, "driver"):
-        return None
-    if not _hooked:
-        _hooked.append(True)
-        quietly(endings.hook)
-        # Registered after Ray's own shutdown hook, so it runs while the node is still up.
-        atexit.register(quietly, errors.note_uncaught)
-    spool.note("named", name=os.path.basename(script) if script not in ("", "-c", "-m") else None)
-    return _after_connect
-
-
-def _is_rays_own(script: str) -> bool:
-    return "/ray/dashboard/" in script.replace("\\", "/")
-
-
-def _after_connect(result: object, error: BaseException | None) -> None:
-    if error is None:
-        # Ray's crash handler has just taken SIGTERM.
-        endings.go_in_front()
-        worker = sys.modules["ray._private.worker"].global_worker
-        spool.note("connected", worker_id=quietly(lambda: worker.worker_id.hex()), job_id=context.job_id())
-        collectives.announce_from_environment()
-
-
-def _before_disconnect(*args: Any, **kwargs: Any) -> None:
-    if sys.modules["ray._private.worker"].global_worker.connected:
-        spool.note("disconnected")
+def _write_what_is_left() -> None:
+    errors.flush()
+    spool.note_losses()

@@ -1,78 +1,132 @@
 """Notes a rank joining a group and passing through its setup phases."""
 
-import _thread
 import os
-import time
 from typing import Any
 
-from rayvitals.probe import context, errors, spool, stacks
-from rayvitals.probe.hooks import After, quietly
-from rayvitals.probe.timer import Timer
+from rayvitals.probe import background, context, errors, records, spool, stacks
+from rayvitals.probe.hooks import Call, Hook, Steps, attempt
+from rayvitals.probe.records import Membership
 
-#: `address`, `ranks` (None for the whole world), `rank`, `world_size` and `backend`.
-Membership = dict[str, Any]
-
+RANK_VARIABLES = frozenset({"MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE"})
 #: A late rank's stack is taken just before the others' wait counts as a stall.
 BEFORE_STALL = 0.9
 
+#: "expected" is a world that this rank has been told of and not called yet, "entered" the one that it is in.
+_worlds: dict[str, Membership] = {}
 _threads_in_setup: set[int] = set()
-_lateness: list[Timer] = []
 
 
-def join(membership: Membership) -> None:
-    spool.note("member", **membership, job_id=context.job_id())
-    _expect_next_phase(membership)
-
-
-def leave(membership: Membership) -> None:
-    _stop_expecting()
-    spool.note("left", **membership, job_id=context.job_id())
-
-
-def begin(membership: Membership, phase: str, **details: Any) -> After | None:
-    """Only the outermost call is timed: DDP and Ray's groups make groups of their own."""
-    thread = _thread.get_ident()
-    if thread in _threads_in_setup or not spool.active():
-        return None
-    _stop_expecting()
-    fields = {**membership, "phase": phase, "job_id": context.job_id()}
-    spool.note(
-        "setup_began",
-        **fields,
-        **details,
-        stack=stacks.format_stack(stacks.caller()),
-        settings=context.collective_settings(),
-        versions=context.versions(),
+def membership(address: str, rank: Any, size: Any, backend: Any, ranks: Any = None) -> Membership:
+    name = str(getattr(backend, "value", backend) or "unknown").lower()
+    return Membership(
+        address=address,
+        ranks=ranks,
+        rank=int(rank),
+        world_size=int(size),
+        backend=name,
+        job_id=context.job_id(),
     )
-    began = time.monotonic()
-    _threads_in_setup.add(thread)
-
-    def end(result: object, error: BaseException | None) -> None:
-        _threads_in_setup.discard(thread)
-        seconds = time.monotonic() - began
-        # The backend may have been chosen during the call.
-        outcome = {**fields, "backend": membership["backend"], "seconds": seconds, "ok": error is None}
-        if isinstance(error, Exception):
-            errors.mark_seen(error, "setup")
-            outcome["error"] = quietly(errors.describe, error, stacks.caller())
-        spool.note("setup_ended", **outcome)
-        if error is None and phase == "rendezvous":
-            _expect_next_phase(membership)
-
-    return end
 
 
-def _expect_next_phase(membership: Membership) -> None:
+def world(backend: Any, init_method: str | None, size: int, rank: int, store: Any = None) -> Membership:
+    """The default group that these arguments of `init_process_group` stand for."""
+    url, _, query = (init_method or "env://").partition("?")
+    given = dict(pair.partition("=")[::2] for pair in query.split("&"))
+    while hasattr(store, "underlying_store"):
+        store = store.underlying_store
+    if store is not None:
+        address = f"{store.host}:{store.port}" if hasattr(store, "port") else getattr(store, "path", "store")
+    elif url == "env://":
+        address = f"{os.environ.get('MASTER_ADDR')}:{os.environ.get('MASTER_PORT')}"
+    else:
+        address = url.removeprefix("tcp://")
+    return membership(
+        address,
+        rank if rank >= 0 else given.get("rank") or os.environ["RANK"],
+        size if size > 0 else given.get("world_size") or os.environ["WORLD_SIZE"],
+        backend,
+    )
+
+
+def announce(expected: Membership) -> None:
+    """A rank that has been told its place is a member, even if it never reaches the rendezvous."""
+    if "entered" in _worlds:
+        return
+    earlier = arrive(expected)
+    _worlds["expected"] = expected
+    if earlier is None or vars(earlier) != vars(expected):
+        spool.note(records.Joined(**vars(expected)))
+        _expect_next_phase(expected)
+
+
+def announce_from_environment() -> None:
+    if os.environ.keys() >= RANK_VARIABLES and (expected := attempt(world, None, None, -1, -1)):
+        announce(expected)
+
+
+def arrive(actual: Membership) -> Membership | None:
+    """Leaves the world that this rank was expected in, if it is another. Returns that one."""
+    expected = _worlds.pop("expected", None)
+    if expected is not None and (expected.address, expected.rank) != (actual.address, actual.rank):
+        leave(expected)
+    return expected
+
+
+def enter(entered: Membership) -> None:
+    _worlds["entered"] = entered
+
+
+def leave(group: Membership) -> None:
+    background.cancel("late rank")
+    if _worlds.get("entered") is group:
+        del _worlds["entered"]
+    spool.note(records.Left(**vars(group)))
+
+
+def timed(call: Call, group: Membership, phase: str, model_device: str | None = None) -> Steps:
+    """Only the outermost call is timed: DDP and Ray's groups make groups of their own."""
+    if call.thread in _threads_in_setup:
+        yield
+        return
+    background.cancel("late rank")
+    spool.note(
+        records.SetupBegan(
+            **vars(group),
+            phase=phase,
+            model_device=model_device,
+            stack=stacks.format_stack(call.frame),
+            settings=context.collective_settings(),
+            versions=context.versions(),
+        )
+    )
+    _threads_in_setup.add(call.thread)
+    yield
+    _threads_in_setup.discard(call.thread)
+    ended = records.SetupEnded(**vars(group), phase=phase, seconds=call.seconds, ok=call.error is None)
+    if isinstance(call.error, Exception):
+        errors.mark_seen(call.error, "setup")
+        ended.error = errors.describe(call.error, call.frame)
+    spool.note(ended)
+    if call.error is None and phase == "rendezvous":
+        _expect_next_phase(group)
+
+
+def _expect_next_phase(group: Membership) -> None:
     from rayvitals.settings import read_settings
 
     def note_stack() -> None:
-        spool.note("member", **membership, job_id=job_id, stack=stacks.busy_threads())
+        spool.note(records.Joined(**vars(group), stack=stacks.busy_threads()))
 
-    _stop_expecting()
-    job_id = context.job_id()
-    _lateness.append(Timer(read_settings(os.environ).stall_seconds * BEFORE_STALL, note_stack))
+    background.later("late rank", read_settings(os.environ).stall_seconds * BEFORE_STALL, note_stack)
 
 
-def _stop_expecting() -> None:
-    while _lateness:
-        _lateness.pop().cancel()
+def _is_rank_variable(_: object, environment: object, key: object, value: object) -> bool:
+    return type(key) is str and key in RANK_VARIABLES and environment is os.environ
+
+
+def _set_variable(call: Call) -> Steps:
+    yield
+    announce_from_environment()
+
+
+ENVIRONMENT_HOOK = Hook("os", "_Environ.__setitem__", _set_variable, when=_is_rank_variable)

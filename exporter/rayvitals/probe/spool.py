@@ -1,21 +1,22 @@
-"""This process's own append-only file of JSON lines, in segments that the agent deletes once read."""
+"""This process's own append-only file of JSON lines, in segments that the agent deletes once read.
 
-import _thread
+Only the probe's thread writes to it, apart from the C handler and the first record of a process.
+"""
+
 import contextlib
 import json
 import os
 import time
 from collections.abc import Callable
-from typing import Any
 
-from rayvitals.probe.hooks import quietly
+from rayvitals.probe import records
 from rayvitals.system import layout
 
 SEGMENT_BYTES = 256 * 1024
 UNREAD_SEGMENTS = 4
-#: Written even past the cap. There are only a few in a life, and a verdict would be wrong without them.
-VITAL = frozenset({"hello", "connected", "disconnected", "winding_down", "exit", "stopping", "losses"})
-#: And so is the end of whatever was written to have begun, or a finished setup would seem to hang.
+#: Written even past the cap. A process has only a few of them, and a verdict would be wrong without them.
+VITAL = frozenset({"hello", "unwatched", "connected", "disconnected", "winding_down", "stopping", "losses"})
+#: If a start record was written, its end is written even past the cap, or the setup would seem to hang.
 ENDED_BY = {"setup_began": "setup_ended", "member": "left"}
 
 
@@ -34,7 +35,6 @@ class Spool:
         self._owed: set[str] = set()
         self._segment = self._size = self.dropped = 0
         self._identity = (0, 0)
-        self._busy = _thread.allocate_lock()
         self.descriptor, self.path = -1, ""
         for folder in (work, self._folder):
             with contextlib.suppress(OSError):
@@ -45,24 +45,25 @@ class Spool:
         except OSError:
             self._next_segment(self._spare)
 
-    def write(self, kind: str, fields: dict[str, Any]) -> None:
-        if os.getpid() != self.pid:
-            return
+    def write(self, record: records.Record) -> None:
+        kind, count = record.kind, getattr(record, "count", 1)
         vital = kind in VITAL or kind in self._owed
         if self._size >= SEGMENT_BYTES and not self._move_to(self._folder) and not vital:
-            self.dropped += fields.get("count", 1)
+            self.dropped += count
             return
-        record = {"kind": kind, "time": time.time(), **fields}
+        fields = {"kind": kind, "v": records.VERSION, "time": time.time(), **vars(record)}
         if self.dropped:
-            record["dropped"], self.dropped = self.dropped, 0
+            fields["dropped"] = self.dropped
         # The leading newline ends a record that a full disk tore.
-        line = f"\n{json.dumps(record, ensure_ascii=False, default=str)}\n".encode(errors="replace")
+        line = f"\n{json.dumps(fields, ensure_ascii=False, default=vars)}\n".encode(errors="replace")
         if not self._is_ours():
-            quietly(self._next_segment, self._folder)
+            with contextlib.suppress(OSError):
+                self._next_segment(self._folder)
         if self._append(line) or (self._move_to(self._spare, vital) and self._append(line)):
             self._owed = (self._owed - {kind}) | ({ENDED_BY[kind]} if kind in ENDED_BY else set())
+            self.dropped = 0
         else:
-            self.dropped += record.get("dropped", 0) + fields.get("count", 1)
+            self.dropped += count
 
     def close(self) -> None:
         if self._is_ours():
@@ -88,38 +89,35 @@ class Spool:
         self._paths = [path for path in self._paths if os.path.exists(path)]
         segment = self._segment
         if len(self._paths) < UNREAD_SEGMENTS + vital:
-            quietly(self._next_segment, folder)
+            with contextlib.suppress(OSError):
+                self._next_segment(folder)
         return self._segment != segment
 
     def _next_segment(self, folder: str) -> None:
-        # Never waits: a signal handler or another thread may be in here already.
-        if not self._busy.acquire(blocking=False):
-            return
-        try:
-            path = os.path.join(folder, f"{self._stem}_{self._segment}.jsonl")
-            flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
-            opened = os.open(path, flags, 0o660)
-            quietly(os.chmod, opened, 0o660)
-            status = os.fstat(opened)
-            if self._is_ours():
-                # Keeps the number, so a write under way in another thread cannot land in a stranger's file.
-                os.dup2(opened, self.descriptor, inheritable=False)
-                os.close(opened)
-            else:
-                self.descriptor = opened
-            self._identity = (status.st_dev, status.st_ino)
-            self.path = path
-            self._paths.append(path)
-            self._segment += 1
-            self._size = 0
-            self.on_open(self.descriptor, os.fsencode(path))
-        finally:
-            self._busy.release()
+        path = os.path.join(folder, f"{self._stem}_{self._segment}.jsonl")
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
+        opened = os.open(path, flags, 0o660)
+        with contextlib.suppress(OSError, TypeError):
+            os.chmod(opened, 0o660)
+        status = os.fstat(opened)
+        if self._is_ours():
+            # Keeps the number, so that a write by the C handler cannot land in a file of the job's.
+            os.dup2(opened, self.descriptor, inheritable=False)
+            os.close(opened)
+        else:
+            self.descriptor = opened
+        self._identity = (status.st_dev, status.st_ino)
+        self.path = path
+        self._paths.append(path)
+        self._segment += 1
+        self._size = 0
+        self.on_open(self.descriptor, os.fsencode(path))
 
 
 # A process has one spool, and hooks deep in other libraries must find it without carrying it:
 # what a wrapper closes over may get pickled.
 current: Spool | None = None
+_noted_once: dict[str, records.Record] = {}
 
 
 def open_for(session_dir: str, owner: str) -> Spool:
@@ -128,20 +126,28 @@ def open_for(session_dir: str, owner: str) -> Spool:
         previous, current = current, Spool(session_dir, owner)
         if previous is not None:
             previous.close()
+        for record in _noted_once.values():
+            note(record)
     return current
-
-
-def note(kind: str, **fields: Any) -> None:
-    if current is not None:
-        quietly(current.write, kind, fields)
-
-
-def note_losses() -> None:
-    """At exit, since a count of dropped records otherwise travels with the next one."""
-    if current is not None and current.dropped:
-        note("losses")
 
 
 def active() -> bool:
     """False in a forked child, which stays silent."""
     return current is not None and current.pid == os.getpid()
+
+
+def note(record: records.Record) -> None:
+    if current is not None and active():
+        current.write(record)
+
+
+def note_once(key: str, record: records.Record) -> None:
+    """A driver imports its libraries before it has a spool, so this record is kept until then."""
+    if _noted_once.setdefault(key, record) is record:
+        note(record)
+
+
+def note_losses() -> None:
+    """At exit, since a count of dropped records otherwise travels with the next one."""
+    if current is not None and current.dropped:
+        note(records.Losses())

@@ -2,6 +2,7 @@
 
 import _thread
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from types import FrameType
@@ -13,24 +14,14 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 Place = tuple[str, int, str]
 
 
-def in_ray(filename: str) -> bool:
-    package = getattr(sys.modules.get("ray"), "__file__", None)
-    installed = package is not None and filename.startswith(os.path.dirname(package) + os.sep)
-    # Ray's compiled modules name their sources as they lay at build time.
-    return installed or filename.startswith(("python/ray/", "python\\ray\\"))
-
-
 def is_infrastructure(filename: str) -> bool:
-    """Ray, Python itself or the probe: code that no job's author chose."""
-    standard = filename.startswith(_STANDARD_LIBRARY) and "-packages" not in filename
-    return standard or filename.startswith((_PROBE, "<frozen")) or in_ray(filename)
-
-
-def caller() -> FrameType | None:
-    frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_filename.startswith(_PROBE):
-        frame = frame.f_back
-    return frame
+    """Ray, Python itself or the probe: code that no job's author chose. The agent asks this too."""
+    path, ray = filename.replace("\\", "/"), getattr(sys.modules.get("ray"), "__file__", None)
+    if "-packages/ray/" in path or (ray and filename.startswith(os.path.dirname(ray) + os.sep)):
+        return True
+    standard = filename.startswith(_STANDARD_LIBRARY) or "/lib/python3." in path
+    # Ray's compiled modules name their sources as they lay at build time.
+    return (standard and "-packages" not in path) or filename.startswith((_PROBE, "<frozen", "python/ray/"))
 
 
 def outward(frame: FrameType | None) -> Iterator[Place]:
@@ -70,6 +61,13 @@ def busy_threads() -> str:
     frames = [frame for thread, frame in sys._current_frames().items() if thread != _thread.get_ident()]
     busy = [frame for frame in frames if user_line(frame)]
     return "\n\n".join(map(format_stack, (busy or frames)[:4]))
+
+
+def read_stack(text: str) -> list[Place]:
+    """The places of a stack as `format_stack` and the C module write it."""
+    return [
+        (file, int(line), name) for file, line, name in re.findall(r"(?m)^(.+):(\d{1,9}) in (\S+)$", text)
+    ]
 
 
 def _format(place: Place) -> str:

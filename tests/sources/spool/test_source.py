@@ -5,7 +5,7 @@ import pytest
 from rayvitals import facts
 from rayvitals.causes import Component
 from rayvitals.rules.matching import Rulebook
-from rayvitals.sources.spool.source import MOST_BYTES, SWEEP_SECONDS, Spools
+from rayvitals.sources.spool.source import MOST_BYTES, SWEEP_SECONDS, TROUBLE_SECONDS, Spools
 from tests.harness.stand_in import StandInNode, append
 from tests.sinks.sample_events import Clock
 
@@ -109,3 +109,20 @@ def test_only_spare_folders_that_are_empty_and_have_no_agent_are_cleared_away(re
     with StandInNode(tmp_path / "other") as other:
         Reader(other, reader.memory).source.close()
     assert set(reader.memory.iterdir()) == {reader.spare, unread}
+
+
+def test_a_hook_that_raised_outweighs_a_missing_one_until_its_process_is_long_gone(reader):
+    def states():
+        return [fact.state for fact in reader.source.poll(1.0) if isinstance(fact, facts.SourceReport)]
+
+    def write(pid, fields):
+        reader.tell_start(pid)
+        append(reader.node.spools / f"{reader.node.id}_{pid}_1_0.jsonl", f'{{"time": 1, {fields}}}\n')
+
+    write(7, '"kind": "hook_failed", "text": "torch.f", "reason": "KeyError()"')
+    assert states() == ["broken"]
+    write(8, '"kind": "hook_missing", "text": "torch.g"')
+    reader.source.forget(7)
+    assert states() == []
+    reader.clock.now += TROUBLE_SECONDS + 1
+    assert states() == ["unavailable"]

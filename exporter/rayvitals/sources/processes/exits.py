@@ -137,9 +137,7 @@ class Processes(Source):
         for _ in range(min(PENDING_BATCH, len(self._workers))):
             pid = self._workers.popleft()
             if pid in self._watched and _interrupt_pending(pid):
-                yield facts.SignalReceived(
-                    time=now, source=self.name, pid=pid, signal="SIGINT", hearsay=True
-                )
+                yield facts.SignalReceived(time=now, source=self.name, pid=pid, signal="SIGINT", hearsay=True)
             elif pid in self._watched:
                 self._workers.append(pid)
         if len(self._workers) > 2 * len(self._watched) + PENDING_BATCH:

@@ -79,9 +79,7 @@ def last_words(found: list[Entry], pid: int, rulebook: Rulebook) -> Iterator[Fac
     report = banner and read_crash("\n".join(entry.message for entry in errors))
     if banner and report and report.signal == "SIGTERM":
         if banner.pid is not None:
-            yield SignalReceived(
-                time=banner.time, source="ray_logs", pid=pid, signal="SIGTERM", hearsay=True
-            )
+            yield SignalReceived(time=banner.time, source="ray_logs", pid=pid, signal="SIGTERM", hearsay=True)
     elif banner and report:
         yield Crashed(time=banner.time, source="ray_logs", pid=pid, report=report)
 

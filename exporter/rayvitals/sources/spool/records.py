@@ -1,9 +1,9 @@
-"""Turns the probe's records into facts. Any process of the job can write them, so none is trusted."""
+"""Turns the probe's records into facts."""
 
 import re
 import signal
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import TypedDict
 
 import msgspec
 
@@ -11,69 +11,31 @@ from rayvitals import facts
 from rayvitals.causes import Component, Phase, SourceState, Vendor
 from rayvitals.facts import ExitType, Fact
 from rayvitals.masking import mask
+from rayvitals.probe import records, stacks
 from rayvitals.rules.matching import Rulebook
 from rayvitals.rules.tracebacks import classify_traceback
+from rayvitals.sources.spool.decoding import decode
 
 SOURCE = "probe"
+STACK_LENGTH = 4000
 #: What Linux and macOS put in si_code for a signal that a process sent.
 _SENT_CODES = (0, 0x10001, 0x10002)
 _MAPPING = re.compile(r"([0-9a-f]{1,15})-([0-9a-f]{1,15}) ([^/]{1,255})/")
 
-Short = Annotated[str, msgspec.Meta(max_length=4096)]
-Long = Annotated[str, msgspec.Meta(max_length=100_000)]
-Small = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
-Seconds = Annotated[float, msgspec.Meta(ge=0, lt=1e10)]
-Pairs = Annotated[dict[Short, Short], msgspec.Meta(max_length=64)]
+
+class _About(TypedDict):
+    time: float
+    source: str
+    pid: int
+    job_id: str | None
 
 
-class _Error(msgspec.Struct):
-    type: Short
-    message: Short
-    text: Long
-    where: Short | None = None
-
-
-class _Record(msgspec.Struct):
-    kind: str
-    time: Seconds
-    dropped: Small = 0
-    component: Component | None = None
-    launched: Seconds | None = None
-    last_words: bool = False
-    worker_id: Short | None = None
-    job_id: Short | None = None
-    name: Short | None = None
-    number: Small = 0
-    code: Annotated[int, msgspec.Meta(gt=-(2**31), lt=2**31)] | None = None
-    fatal: bool = False
-    sender_pid: Small | None = None
-    sender_name: Short | None = None
-    call: Short = "exit"
-    where: Short | None = None
-    by_ray: bool = False
-    text: Long = ""
-    error: _Error | None = None
-    during: Short | None = None
-    count: Annotated[int, msgspec.Meta(ge=1, lt=2**31)] = 1
-    visible: Pairs = {}
-    assigned: Annotated[tuple[Short, ...], msgspec.Meta(max_length=256)] = ()
-    vendor: Vendor = Vendor.UNKNOWN
-    seconds: Seconds = 0.0
-    fell_back: bool = False
-    address: Short = ""
-    ranks: tuple[Small, ...] | None = None
-    rank: Small = 0
-    world_size: Small = 0
-    backend: Short = "unknown"
-    phase: Phase = Phase.RENDEZVOUS
-    ok: bool = False
-    stack: Long | None = None
-    model_device: Short | None = None
-    settings: Pairs = {}
-    versions: Pairs = {}
-
-
-_decoder = msgspec.json.Decoder(_Record)
+class _InGroup(_About):
+    address: str
+    ranks: tuple[int, ...] | None
+    rank: int
+    world_size: int
+    backend: str
 
 
 def signal_name(number: int) -> str:
@@ -86,41 +48,58 @@ def signal_name(number: int) -> str:
 def spool_facts(data: bytes, pid: int, now: float, rulebook: Rulebook) -> Iterator[Fact]:
     for line in filter(None, data.split(b"\n")):
         try:
-            record = _decoder.decode(line)
-        except (msgspec.MsgspecError, UnicodeError, RecursionError):
+            yield from list(_facts(line, pid, now, rulebook))
+        except (msgspec.MsgspecError, ValueError, RecursionError):
             yield facts.RecordsDropped(time=now, source=SOURCE, kind="spool_record", count=1)
-            continue
-        if record.dropped:
-            yield facts.RecordsDropped(time=now, source=SOURCE, kind="spool_record", count=record.dropped)
-        if record.versions:
-            known = {name: value for name, value in record.versions.items() if name in ("torch", "nccl")}
-            yield facts.VersionsSeen(time=record.time, source=SOURCE, versions=known)
-        about = {"time": record.time, "source": SOURCE, "pid": pid, "job_id": record.job_id}
+
+
+def _facts(line: bytes, pid: int, now: float, rulebook: Rulebook) -> Iterator[Fact]:
+    header, record = decode(line)
+    if lost := header.dropped + (record is None):
+        yield facts.RecordsDropped(time=now, source=SOURCE, kind="spool_record", count=lost)
+    if record is None and header.v > records.VERSION:
+        detail = "a job runs a later release of rayvitals than this agent, which cannot read all its records"
+        yield trouble(header.time, SourceState.UNAVAILABLE, detail)
+    if isinstance(record, records.DeviceInit | records.SetupBegan) and record.versions:
+        known = {name: value for name, value in record.versions.items() if name in ("torch", "nccl")}
+        yield facts.VersionsSeen(time=header.time, source=SOURCE, versions=known)
+    about = _About(time=header.time, source=SOURCE, pid=pid, job_id=getattr(record, "job_id", None))
+    if isinstance(record, records.Membership):
+        yield from _in_group(record, about, rulebook)
+    elif isinstance(record, records.OnDevice):
+        yield from _on_device(record, about, rulebook)
+    else:
         yield from _lifetime(record, about)
-        yield from _work(record, about, rulebook)
 
 
-def _lifetime(record: _Record, about: dict[str, Any]) -> Iterator[Fact]:
-    match record.kind:
-        case "hello":
-            if record.component in (Component.WORKER, Component.DRIVER):
-                launch = {**about, "time": min(record.launched or record.time, record.time)}
-                yield facts.ProcessStarted(**launch, component=record.component, worker_id=record.worker_id)
+def trouble(time: float, state: SourceState, detail: str) -> facts.SourceReport:
+    return facts.SourceReport(time=time, source=SOURCE, state=state, detail=mask(detail)[:500])
+
+
+def _lifetime(record: records.Record | None, about: _About) -> Iterator[Fact]:
+    time = about["time"]
+    match record:
+        case records.Hello():
+            if (component := Component(record.component)) in (Component.WORKER, Component.DRIVER):
+                launch: _About = {**about, "time": min(record.launched or time, time)}
+                yield facts.ProcessStarted(**launch, component=component, worker_id=record.worker_id)
             yield facts.ProbeArmed(**about, last_words=record.last_words)
-        case "connected":
+        case records.Unwatched():
+            yield facts.ProbeArmed(**about, last_words=False)
+        case records.Connected():
             yield facts.Registered(**about, worker_id=record.worker_id)
-        case "named":
+        case records.Named():
             yield facts.Named(**about, name=record.name)
-        case "disconnected":
+        case records.Disconnected():
             yield facts.SaidGoodbye(**about, exit_type=ExitType.INTENDED_USER_EXIT)
-        case "winding_down":
+        case records.WindingDown():
             yield facts.WindingDown(**about)
-        case "stopping":
+        case records.Stopping():
             text = f"pid {about['pid']} is stopping the node"
             yield facts.NodeStopping(
-                time=record.time, source=SOURCE, on_purpose=True, by_pid=about["pid"], text=text
+                time=time, source=SOURCE, on_purpose=True, by_pid=about["pid"], text=text
             )
-        case "signal":
+        case records.Signal():
             yield facts.SignalReceived(
                 **about,
                 signal=signal_name(record.number),
@@ -129,64 +108,78 @@ def _lifetime(record: _Record, about: dict[str, Any]) -> Iterator[Fact]:
                 by_kernel=(record.code or 0) > 0 and record.code not in _SENT_CODES,
                 fatal=record.fatal,
             )
-        case "keyboard_interrupt":
-            yield facts.SignalReceived(**about, signal="SIGINT", indirect=True)
-        case "exit":
+        case records.Interrupted():
+            yield facts.SignalReceived(**about, signal="SIGINT", hearsay=True)
+        case records.Exit():
+            where = record.where or stacks.users_place(stacks.read_stack(record.stack))
             yield facts.ExitCalled(
-                **about, call=record.call, code=record.code, where=record.where, by_ray=record.by_ray
+                **about, call=record.call, code=record.code, where=where, by_ray=record.by_ray
             )
-        case "libraries":
-            ranges = tuple(
-                (int(first, 16), int(end, 16), name) for first, end, name in _MAPPING.findall(record.text)
-            )
+        case records.Libraries():
+            mappings = _MAPPING.findall(record.text)
+            ranges = tuple((int(first, 16), int(end, 16), name) for first, end, name in mappings)
             yield facts.LibrariesMapped(**about, ranges=ranges)
-        case "hook_missing":
+        case records.HookMissing():
             detail = f"this version has no {record.text[:100]}, so what passes through it is not seen"
-            yield facts.SourceReport(
-                time=record.time, source=SOURCE, state=SourceState.UNAVAILABLE, detail=detail
-            )
+            yield trouble(time, SourceState.UNAVAILABLE, detail)
+        case records.HookFailed():
+            yield trouble(time, SourceState.BROKEN, f"the hook on {record.text[:100]} raised {record.reason}")
 
 
-def _work(record: _Record, about: dict[str, Any], rulebook: Rulebook) -> Iterator[Fact]:
-    error = None
-    if raised := record.error:
-        finding = classify_traceback(
-            raised.text, rulebook, record.phase if record.kind == "setup_ended" else None
+def _error(raised: records.Raised, rulebook: Rulebook, phase: Phase | None = None) -> facts.Error:
+    finding = classify_traceback(raised.text, rulebook, phase)
+    return facts.Error(type=raised.type, message=mask(raised.message), where=raised.where, finding=finding)
+
+
+def _on_device(record: records.OnDevice, about: _About, rulebook: Rulebook) -> Iterator[Fact]:
+    visible, assigned = record.visible, record.assigned[:256]
+    if isinstance(record, records.Error):
+        yield facts.ErrorRaised(
+            **about,
+            visible=visible,
+            assigned=assigned,
+            error=_error(record.error, rulebook),
+            name=record.name,
+            count=max(record.count, 1),
+            during=record.during,
         )
-        error = facts.Error(
-            type=raised.type, message=mask(raised.message), where=raised.where, finding=finding
+    elif isinstance(record, records.DeviceInit):
+        yield facts.DeviceInitEnded(
+            **about,
+            visible=visible,
+            assigned=assigned,
+            vendor=Vendor(record.vendor),
+            seconds=record.seconds,
+            error=_error(record.error, rulebook) if record.error else None,
+            fell_back=record.fell_back,
+            where=record.where,
         )
-    on_device = {**about, "visible": record.visible, "assigned": record.assigned}
-    in_group = {**about, "address": record.address, "ranks": record.ranks, "rank": record.rank}
-    in_group |= {"world_size": record.world_size, "backend": record.backend}
-    match record.kind:
-        case "error" if error:
-            yield facts.ErrorRaised(
-                **on_device, error=error, name=record.name, count=record.count, during=record.during
-            )
-        case "device_init":
-            yield facts.DeviceInitEnded(
-                **on_device,
-                vendor=record.vendor,
-                seconds=record.seconds,
-                error=error,
-                fell_back=record.fell_back,
-                where=record.where,
-            )
-        case "member":
-            yield facts.RankJoined(**in_group, stack=record.stack and record.stack[:4000])
-        case "left":
-            yield facts.RankLeft(**in_group)
-        case "setup_began":
+
+
+def _in_group(record: records.Membership, about: _About, rulebook: Rulebook) -> Iterator[Fact]:
+    group = _InGroup(
+        **about,
+        address=record.address,
+        ranks=record.ranks,
+        rank=record.rank,
+        world_size=record.world_size,
+        backend=record.backend,
+    )
+    match record:
+        case records.Joined():
+            yield facts.RankJoined(**group, stack=record.stack and record.stack[:STACK_LENGTH])
+        case records.Left():
+            yield facts.RankLeft(**group)
+        case records.SetupBegan():
             yield facts.SetupBegan(
-                **in_group,
-                phase=record.phase,
-                stack=(record.stack or "")[:4000],
+                **group,
+                phase=Phase(record.phase),
+                stack=(record.stack or "")[:STACK_LENGTH],
                 model_device=record.model_device,
                 settings=record.settings,
                 versions=record.versions,
             )
-        case "setup_ended":
-            yield facts.SetupEnded(
-                **in_group, phase=record.phase, seconds=record.seconds, ok=record.ok, error=error
-            )
+        case records.SetupEnded():
+            phase = Phase(record.phase)
+            error = _error(record.error, rulebook, phase) if record.error else None
+            yield facts.SetupEnded(**group, phase=phase, seconds=record.seconds, ok=record.ok, error=error)

@@ -16,7 +16,7 @@ from rayvitals.rules.matching import Rulebook
 from rayvitals.sources.files.folder_watch import FolderWatch
 from rayvitals.sources.files.tail import Tail
 from rayvitals.sources.source import Cursors, Source
-from rayvitals.sources.spool.records import spool_facts
+from rayvitals.sources.spool.records import spool_facts, trouble
 from rayvitals.sources.spool.spare import SpareSpool
 from rayvitals.system import layout
 from rayvitals.system.private_files import Folder
@@ -24,8 +24,10 @@ from rayvitals.system.private_files import Folder
 _NAME = re.compile(r"([A-Za-z0-9]+)_([0-9]{1,9})_([0-9]+)_([0-9]+)\.jsonl")
 #: Far more than a probe writes to one segment.
 MOST_BYTES = 1 << 20
-#: How often to look for a folder that is missing or was replaced, and for spools that belong to no life.
+#: How often to look for a folder that is missing or was replaced, and for spools of no known process.
 SWEEP_SECONDS = 5.0
+#: A hook's trouble stays in the source's state this long after its process has ended.
+TROUBLE_SECONDS = 300.0
 SESSION, SPARE = "spool/", "spare spool/"
 
 
@@ -58,7 +60,9 @@ class Spools(Source):
         self._raylet_pid: int | None = None
         self._node_ended = False
         self._next_sweep = 0.0
-        self._problem: str | None = None
+        #: What is wrong, and when that was last known, by the probe's pid or by 0 for the folder.
+        self._troubles: dict[int, tuple[facts.SourceReport, float]] = {}
+        self._reported: tuple[SourceState, str] | None = None
 
     def fileno(self) -> int | None:
         return self._watches[SESSION].fileno() if SESSION in self._watches else None
@@ -68,13 +72,14 @@ class Spools(Source):
         return min((watch.wait_seconds() or 1.0 for watch in self._watches.values()), default=1.0)
 
     def poll(self, now: float) -> Iterator[Fact]:
-        # A turn late, so that the facts read from them are in the checkpoint by now.
+        # One tick late, so that the facts read from them are in the checkpoint by now.
         while self._finished:
             self._delete(self._finished.pop())
         if self._clock() >= self._next_sweep:
             self._next_sweep = self._clock() + SWEEP_SECONDS
             self._forget_strays()
-            yield from self._open_folders(now)
+            self._expire_troubles()
+            self._open_folders(now)
         for place, watch in self._watches.items():
             self._unread.update(place + name for name in watch.changed())
         named = [(found, key) for key in self._unread if (found := _NAME.fullmatch(key.partition("/")[2]))]
@@ -83,6 +88,7 @@ class Spools(Source):
             if key in self._unread:
                 self._unread.discard(key)
                 yield from self._read(key, int(found[2]), now)
+        yield from self._report_state(now)
 
     def notice(self, fact: Fact) -> None:
         if isinstance(fact, facts.ProcessStarted) and fact.pid is not None:
@@ -104,8 +110,8 @@ class Spools(Source):
         for watch in self._watches.values():
             watch.close()
 
-    def _open_folders(self, now: float) -> Iterator[Fact]:
-        problem = ""
+    def _open_folders(self, now: float) -> None:
+        self._troubles.pop(0, None)
         for place, open_folder in ((SESSION, self._open_in_session), (SPARE, self._spare.open)):
             if place in self._watches and not self._watches[place].is_current():
                 self._watches.pop(place).close()
@@ -113,10 +119,29 @@ class Spools(Source):
                 if place not in self._watches:
                     self._watches[place] = FolderWatch(open_folder())
             except OSError as error:
-                problem = problem or f"cannot open the spool folder: {error}" * (place == SESSION)
-        if problem != self._problem:
-            self._problem, state = problem, SourceState.BROKEN if problem else SourceState.OK
-            yield facts.SourceReport(time=now, source=self.name, state=state, detail=problem)
+                if place == SESSION:
+                    self._note_trouble(
+                        0, trouble(now, SourceState.BROKEN, f"cannot open the spool folder: {error}")
+                    )
+
+    def _note_trouble(self, pid: int, report: facts.SourceReport) -> None:
+        if pid not in self._troubles or report.state is SourceState.BROKEN:
+            self._troubles[pid] = (report, self._clock())
+
+    def _expire_troubles(self) -> None:
+        for pid, (report, seen) in list(self._troubles.items()):
+            if pid in self._keys:
+                self._troubles[pid] = (report, self._clock())
+            elif self._clock() - seen > TROUBLE_SECONDS:
+                del self._troubles[pid]
+
+    def _report_state(self, now: float) -> Iterator[Fact]:
+        """The worst trouble of any probe is the source's state."""
+        troubles = ((report.state, report.detail) for report, _ in self._troubles.values())
+        worst = max(troubles, key=lambda each: each[0] is SourceState.BROKEN, default=(SourceState.OK, ""))
+        if worst != self._reported:
+            self._reported = worst
+            yield facts.SourceReport(time=now, source=self.name, state=worst[0], detail=worst[1])
 
     def _open_in_session(self) -> Folder:
         with Folder.open(self._node.session_dir) as session, session.child(layout.WORK, create=True) as work:
@@ -150,7 +175,11 @@ class Spools(Source):
                     yield facts.RecordsDropped(
                         time=now, source=self.name, kind="spool_bytes", count=chunk.skipped
                     )
-                yield from spool_facts(chunk.data, pid, now, self._rulebook)
+                for fact in spool_facts(chunk.data, pid, now, self._rulebook):
+                    if isinstance(fact, facts.SourceReport):
+                        self._note_trouble(pid, fact)
+                    else:
+                        yield fact
 
     def _delete(self, key: str) -> None:
         place, slash, name = key.partition("/")
