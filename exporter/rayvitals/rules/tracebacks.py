@@ -32,6 +32,7 @@ _DEATH = re.compile(r"(?:RayActor|ActorDied|WorkerCrashed|NodeDied|OwnerDied)Err
 _HANDLING, _CAUSED = "During handling of the above", "The above exception was the direct"
 #: How many lines without a frame end a traceback.
 _REACH = 6
+_MOST_LINES = 1000
 
 
 def classify_traceback(text: str, rulebook: Rulebook, phase: Phase | None = None) -> Finding | None:
@@ -47,7 +48,7 @@ def classify_traceback(text: str, rulebook: Rulebook, phase: Phase | None = None
 
 def read_traceback(text: str, rulebook: Rulebook, phase: Phase | None = None) -> list[Finding]:
     traceback = Traceback(rulebook)
-    for line in text.splitlines():
+    for line in text.splitlines()[-_MOST_LINES:]:
         # An exception group draws a margin.
         if line := line.lstrip(" |").rstrip():
             traceback.read(line, rulebook.scan(line), phase)

@@ -99,6 +99,35 @@ def test_a_crash_has_its_rank_frame_phase_and_time():
     assert crash.time == 1700000000
 
 
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Started distributed worker processes: ['22 (192.0.2.2)']", "(Fit pid=22) MemoryError"],
+        ["(Fit pid=11) ray::f() (pid=11, ip=192.0.2.2)", "(Fit pid=22) MemoryError"],
+        [
+            "ActorDiedError: The actor died unexpectedly before finishing this task.",
+            "pid: 22",
+            "ip: 192.0.2.2",
+        ],
+    ],
+    ids=["listed by Train", "on the driver's node like another worker", "named under an actor's error"],
+)
+def test_a_worker_is_placed_by_other_lines(lines):
+    (incident,) = explain("\n".join(lines))
+    assert (incident.pid, incident.node) == (22, "192.0.2.2")
+
+
+def test_an_error_that_a_wrap_has_split_is_found_among_longer_lines():
+    text = f"{'A long line. ' * 30}\nThe checkpoint of step 100 was not written: No space left\non device"
+    assert explain(text)[0].cause is Cause.DISK_FULL
+
+
+def test_a_file_of_the_raylet_ends_with_its_sigterm():
+    reader = ConsoleReader(RULEBOOK, "logs/raylet.out")
+    reader.feed(b"Raylet received SIGTERM")
+    assert (reader.finish(), explain("Raylet received SIGTERM")[0].cause) == ([], Cause.TERMINATED)
+
+
 def test_repeats_across_the_cluster_are_counted():
     (incident,) = explain(f"{FAULT}\n{FAULT} [repeated 7x across cluster]")
     assert incident.count == 8

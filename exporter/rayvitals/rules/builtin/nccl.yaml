@@ -73,7 +73,6 @@ rules:
       - 'NET/OFI .*completed with error'
       - 'IBV_WC_RETRY_EXC_ERR'
       - 'Transport retry count exceeded'
-      - 'mlx5: \S+ got completion with error'
       - 'NET/OFI .*Unable to (?:register|insert)'
       - 'Got completion (?:from peer \S+ )?with (?:error|status)'
       - 'NET/IB ?: .*(?:incompatible|link type)'

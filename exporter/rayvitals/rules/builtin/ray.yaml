@@ -3,10 +3,8 @@ rules:
   - id: ray-memory-monitor
     cause: ray_oom_kill
     match:
-      - 'killed due to the node running low on memory'
       - 'Workers \(tasks / actors\) killed due to memory pressure'
       - 'ray\.exceptions\.OutOfMemoryError'
-      - 'RayOutOfMemoryError: More than'
       - 'exceeds the memory usage threshold'
       - 'Ray killed (?:this|\d+) worker'
       - 'Worker exit type: NODE_OUT_OF_MEMORY'
@@ -59,7 +57,6 @@ rules:
     cause: object_store_full
     match:
       - 'ObjectStoreFullError\b'
-      - 'local object store is full of objects'
       - 'in object store because it is full'
       - 'PlasmaStoreFull'
       - 'object does not fit in the plasma store'

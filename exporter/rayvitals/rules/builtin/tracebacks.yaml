@@ -55,7 +55,7 @@ rules:
 
   - id: log-monitor-exception
     cause: log_monitor_failed
-    in_frame: 'log_monitor\.py"'
+    in_frame: 'ray[/\\]\S*log_monitor\.py"'
     examples: ["File \"/ray/_private/log_monitor.py\", line 9, in run\nOSError: a"]
 
   - id: agent-exception
@@ -103,7 +103,9 @@ rules:
     cause: collective_rendezvous_failed
     during: [rendezvous]
     match: 'connect|timed? ?out|socket|unreachable|no route|name or service'
+    unless: '^(?:Type|Attribute|Name|Key)Error'
     examples: ["File \"c10d.py\", line 9, in init_process_group\nOSError: No route to host"]
+    counterexamples: ["File \"c10d.py\", line 9, in init_process_group\nTypeError: timeout must be a timedelta"]
 
   - id: broken-link
     cause: application_error

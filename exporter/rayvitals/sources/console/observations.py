@@ -1,10 +1,9 @@
 """Follows interleaved processes through a log, and notes each sign of failure with its process."""
 
 import re
-from bisect import bisect_right
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise
+from itertools import zip_longest
 
 from rayvitals.causes import Cause, Component, Phase
 from rayvitals.finding import Finding
@@ -123,12 +122,11 @@ class Observations:
 
     def read(self, lines: list[Line]) -> None:
         """Takes consecutive lines."""
-        findings = self._match(lines)
         self._cancel("\n".join(line.text for line in lines))
-        for number, line in enumerate(lines):
+        for line, following in zip_longest(lines, lines[1:]):
             self._position += 1
             self._time = line.time or self._time
-            found = findings.get(number, [])
+            found = self._match(line, following)
             if verdict := read_verdict(line.text, line.writer):
                 if verdict.times:
                     told = replace(line, repeats=max(verdict.times, line.repeats))
@@ -180,32 +178,15 @@ class Observations:
             return observation.position < self._success
         return observation.position < max(self._success, self._resolved.get(finding.cause, -1))
 
-    def _match(self, lines: list[Line]) -> dict[int, list[Finding]]:
-        texts = [line.text for line in lines]
-        findings = {number: self._rulebook.scan(texts[number]) for number in self._candidates(texts)}
-        pairs = [
-            (number, joined)
-            for number, (first, second) in enumerate(pairwise(lines))
-            for joined in rejoinings(first.whole, second.text if second.writer == Process() else "")
-        ]
-        for index in self._candidates([joined for _, joined in pairs]):
-            number, joined = pairs[index]
-            apart = {*self._present(lines[number].whole), *self._present(texts[number + 1])}
-            findings[number] = findings.get(number, []) + [
-                finding for finding in self._rulebook.scan(joined) if finding.order not in apart
-            ]
+    def _match(self, line: Line, following: Line | None) -> list[Finding]:
+        """The line's findings, and those that a wrap has split between it and the next."""
+        findings = self._rulebook.scan(line.text)
+        if following and following.writer == Process():
+            for joined in rejoinings(line.whole, following.text):
+                if found := self._rulebook.scan(joined):
+                    apart = self._rulebook.present(f"{line.whole}\n{following.text}".encode(errors="replace"))
+                    findings += (finding for finding in found if finding.order not in apart)
         return findings
-
-    def _present(self, text: str) -> list[int]:
-        return self._rulebook.present(text.encode(errors="replace"))
-
-    def _candidates(self, texts: list[str]) -> list[int]:
-        encoded = [text.encode(errors="replace") + b"\n" for text in texts]
-        ends = list(accumulate(map(len, encoded)))
-        data = b"".join(encoded)
-        patterns = (self._rulebook.patterns[index] for index in self._rulebook.present(data))
-        starts = {bisect_right(ends, start) for pattern in patterns for start, _ in pattern.spans(data)}
-        return sorted(starts - {len(texts)})
 
     def _follow(self, line: Line, findings: list[Finding]) -> None:
         text, writer = line.text, self._writer(line.writer)

@@ -20,7 +20,7 @@ _MESSAGE_KEYS = ("log", "message", "msg", "textPayload", "MESSAGE", "body", "tex
 _TRACEBACK_KEYS = ("exc_text", "exc_info", "exception", "traceback", "stack_trace")
 #: How a message starts, for text whose line breaks were lost.
 _START = re.compile(
-    r"(?<=\s)(?=\((?:[^\s()]{1,80} )?pid=\d+[,)]|(?<!\d\] )\((?:raylet|autoscaler|gcs_server)[,) ]"
+    r"(?<=\s)(?=(?<!\(\) )\((?:[^\s()]{1,80} )?pid=\d+[,)]|(?<!\d\] )\((?:raylet|autoscaler|gcs_server)[,) ]"
     r"|\[rank\d+\]:"
     r"|Traceback \(most|File \"|ray::[\w.<>]{1,200}\(\) \(|During handling of|The above exception was"
     r"|\[?\d{4}-\d\d-\d\d[ T]\d\d:\d\d:\d\d[,.]\d+\s[A-Z]|\[ *\d+\.\d{6}\] |slurmstepd|srun: |PC: @"
@@ -29,18 +29,17 @@ _START = re.compile(
     r"|\*\*\* SIG|Fatal Python error|[\w.]{0,80}(?:Error|Exception)(?:\([\w.]{1,80}\))?: |KeyboardInterrupt"
     r"|[A-Z]\w{1,40}Error$|(?:[a-z_]\w{0,40}\.){1,6}[A-Z][a-z]+[A-Z]\w{1,40}: |Exception ignored )"
 )
-#: What ends a line is followed by more, or what starts one comes later.
+#: Signs that a short line is several: text after the end of a frame, or a prefix in the middle.
 _RUN_ON = re.compile(
-    r'", line \d+,? in [\w<>.]+ +\S|call last\): +\S'
+    r'", line \d+,? in [\w<>.]+ +\S|call last\): +\S|[( ]pid=.*[( ]pid=\d'
     r"| \(raylet\) | slurmstepd: | srun: | \*\*\* SIG|\) [\w.]+Error\("
 )
+#: How a prefix or a statement ends, so that what follows belongs on the same line.
 _CONTINUES = re.compile(
-    r"(?:[:=,]|[: ]\d+\]|\[[\w.-]+\]|\(\)|\d\d|-->?"
+    r"(?:[:=,]|[: ]\d+\]|\[[\w.-]+\]|\d\d|-->?"
     r"|\braise|\bexcept|pid=\d+\)|ip=[\d.]+\)|\(raylet\)) +$"
 )
-_ONE_A_LINE = (" pid=", "(pid=", " 0x0000")
 _FLAT = 250
-_GUTTER = 8
 _NARROWEST, _WIDEST = 40, 260
 #: No wrapped line goes on with one of these.
 _FRESH = re.compile(
@@ -89,75 +88,48 @@ def _unpacked(line: str, depth: int = 0) -> str:
     return "\n".join([f"{line[:start]}{head} {message}" if head else line[:start] + message, *rest])
 
 
-def _unwrapped(lines: list[str]) -> Iterator[str]:
-    """Joins lines that a terminal cut at its width."""
+def _unwrapped(lines: list[str]) -> list[str]:
+    """Joins lines that a terminal cut at its width, or that an editor broke between words."""
     widths = Counter(len(line) for line in set(lines))
-    width = max((width for width, count in widths.items() if count > 1), default=0)
-    longer = sum(count for other, count in widths.items() if other > width)
-    if _wrapped_at_words(lines):
-        yield from _joined_words(lines)
-        return
-    # With few full lines and a ragged one, it is unclear whether a break took a space with it.
-    unclear = widths[width] < 4 and any(
-        len(line) < width - 1 and _goes_on(line, following, width) for line, following in pairwise(lines)
-    )
-    if not _NARROWEST <= width <= _WIDEST or longer * 4 > widths[width] or unclear:
-        yield from lines
-        return
-    parts: list[str] = []
-    for line in lines:
-        # A line cut just after a space may have lost it.
-        if parts and (len(parts[-1]) not in (width - 1, width) or _is_fresh(line, parts[0])):
-            yield "".join(part.ljust(width) for part in parts).rstrip()
-            parts = []
-        parts.append(line)
-    yield "".join(part.ljust(width) for part in parts).rstrip()
-
-
-def _is_fresh(line: str, above: str) -> bool:
-    """Lines that start alike have a gutter, which the rest of a wrapped line would lack."""
-    return line[:_GUTTER] == above[:_GUTTER] or bool(_FRESH.match(_COLOUR.sub("", line)))
+    pairs, width = list(pairwise(lines)), max(widths)
+    breaks = [len(line) for line, following in pairs if _goes_on(line, following, width)]
+    ragged = sum(length < width - 1 for length in breaks)
+    if ragged >= 2 and 2 * ragged >= len(breaks) and 5 * len(breaks) >= len(lines):
+        joints = [" " if _goes_on(line, following, width) else "\n" for line, following in pairs]
+    else:
+        # The longest length that recurs, since a few lines around the log may be longer.
+        width = max((length for length, count in widths.items() if count > 1), default=0)
+        if 4 * sum(count for length, count in widths.items() if length > width) > widths[width]:
+            return lines
+        # A line that was cut just after a space may have lost it.
+        joints = [
+            " " * (width - len(line))
+            if len(line) in (width - 1, width) and _goes_on(line, following, 0)
+            else "\n"
+            for line, following in pairs
+        ]
+    if not _NARROWEST <= width <= _WIDEST:
+        return lines
+    return "".join(line + joint for line, joint in zip(lines, [*joints, ""], strict=True)).split("\n")
 
 
 def _goes_on(line: str, following: str, width: int) -> bool:
-    """Whether the following line's first word was moved down because it did not fit."""
-    word = following.partition(" ")[0]
-    return bool(word) and len(line) + 1 + len(word) > width and not _is_fresh(following, line)
-
-
-def _wrapped_at_words(lines: list[str]) -> bool:
-    width = max(map(len, lines))
-    if not _NARROWEST <= width <= _WIDEST:
+    """Whether the following line continues this one, on which its first word did not fit."""
+    if len(line) + 1 + len(following.partition(" ")[0]) <= width:
         return False
-    breaks = [len(line) for line, following in pairwise(lines) if _goes_on(line, following, width)]
-    ragged = sum(length < width - 1 for length in breaks)
-    return ragged >= 2 and 2 * ragged >= len(breaks) and 5 * len(breaks) >= len(lines)
-
-
-def _joined_words(lines: list[str]) -> list[str]:
-    width = max(map(len, lines))
-    rest = (
-        (" " if _goes_on(line, following, width) else "\n") + following for line, following in pairwise(lines)
-    )
-    return (lines[0] + "".join(rest)).split("\n")
+    # Lines that start alike have a prefix, which the rest of a wrapped line would lack.
+    return line[:8] != following[:8] and not _FRESH.match(_COLOUR.sub("", following))
 
 
 def _unflattened(line: str) -> Iterator[str]:
+    """Splits a line wherever a message starts, unless what comes before is that message's own prefix."""
     start = 0
-    if len(line) > _FLAT or any(line.count(mark) > 1 for mark in _ONE_A_LINE) or _RUN_ON.search(line):
-        for found in _START.finditer(line):
-            at = found.start()
-            prefix = line[at] == "(" and not line.startswith("() (pid=", max(0, at - 3))
-            if prefix or _ends_frame(line, start, at) or not _CONTINUES.search(line, max(start, at - 30), at):
-                yield line[start:at].rstrip()
-                start = at
+    for found in _START.finditer(line) if len(line) > _FLAT or _RUN_ON.search(line) else ():
+        at = found.start()
+        if line[at] == "(" or not _CONTINUES.search(line, max(start, at - 30), at):
+            yield line[start:at].rstrip()
+            start = at
     yield line[start:]
-
-
-def _ends_frame(line: str, start: int, at: int) -> bool:
-    """A statement may end like a gutter: in a bracket or a number."""
-    statement = line.startswith(('File "', "raise ", "Traceback (most"), start)
-    return statement and line[at] != "(" and not line.endswith(("raise ", "except ", "= "), 0, at)
 
 
 def rejoinings(first: str, second: str) -> tuple[str, ...]:
