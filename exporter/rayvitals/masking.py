@@ -40,7 +40,7 @@ def mask(text: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Drops colours and spells out every other control character except newline and tab."""
+    """Drops colours, and escapes lone surrogates and all control characters but newline and tab."""
     return _CONTROL.sub(lambda found: found[0].encode("unicode_escape").decode(), _COLOUR.sub("", text))
 
 
@@ -50,5 +50,6 @@ def excerpt(line: str, around: int = 0, limit: int = 400) -> str:
     whole = mask(_COLOUR.sub("", line)).strip()
     if len(whole) > limit:
         start = max(0, min(around - limit // 3, len(whole) - limit))
-        whole = ("..." if start else "") + whole[start : start + limit] + "..." * (start + limit < len(whole))
+        before, after = "..." if start else "", "..." if start + limit < len(whole) else ""
+        whole = before + whole[start : start + limit] + after
     return printable(whole)

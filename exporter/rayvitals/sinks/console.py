@@ -13,7 +13,7 @@ from rayvitals.system.private_files import Folder
 #: Forwarded to every driver.
 NODE_STDERR = "raylet.err"
 LONGEST = 400
-#: The one trouble of ours that nobody could be warned of as the node started.
+#: Our other faults are reported at launch, or in the journal. This one can be neither.
 UNWRITABLE = ("journal", SourceState.BROKEN)
 
 
@@ -28,7 +28,7 @@ class Console(Sink):
         for event in events:
             if isinstance(event, IncidentReported) and event.first:
                 incident = event.incident
-                # Ray shows an ordinary exception itself, and a driver's trouble is no other job's business.
+                # Ray shows an ordinary exception itself, and a driver's failure would be shown to other jobs.
                 known = incident.cause in (Cause.APPLICATION_ERROR, Cause.RUNTIME_ENV_FAILED)
                 if incident.role is Role.ROOT and not known and incident.component is not Component.DRIVER:
                     self._say(self._stderr_of(incident.pid or 0), f"{incident.cause}: {incident.summary}")
@@ -41,4 +41,4 @@ class Console(Sink):
             suppress(OSError),
             open(self._logs.open_file(name or NODE_STDERR, os.O_WRONLY | os.O_APPEND), "wb") as file,
         ):
-            file.write(line.encode(errors="replace"))
+            file.write(line.encode())

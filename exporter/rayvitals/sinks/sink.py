@@ -12,7 +12,7 @@ class Sink(Protocol):
     name: str
 
     def handle(self, events: Sequence[Event]) -> None:
-        """Takes the events of one turn of the loop."""
+        """Takes the events of one tick of the loop."""
 
     def feedback(self) -> Sequence[Event]:
         """Dropped and SourceChanged events about the sink itself, each given once."""

@@ -149,9 +149,9 @@ def test_a_write_that_runs_out_of_room_leaves_nothing_to_be_doubled(tmp_path):
     assert len(reports(tmp_path)) == 2000
 
 
-def test_text_that_is_not_unicode_is_still_written(tmp_path):
-    write(tmp_path, [report(name="a\udc80")])
-    assert reports(tmp_path) == [replace(report(), incident=replace(report().incident, name="a?"))]
+def test_a_record_that_cannot_be_encoded_loses_only_itself(tmp_path):
+    write(tmp_path, [report("bad", name="a\udc80"), report()])
+    assert reports(tmp_path) == [report()]
 
 
 def test_catching_up_writes_only_what_the_journal_lacks(tmp_path):

@@ -23,7 +23,7 @@ def get(port, path):
 
 
 def test_only_metrics_and_health_are_served(port):
-    assert b"rayvitals_up{" in get(port, "/metrics?x=1")[1]
+    assert b"rayvitals_up{" in get(port, "/metrics?name[]=x")[1]
     assert [get(port, path)[0] for path in ("/healthz", "/", "/metrics/../logs")] == [200, 404, 404]
 
 

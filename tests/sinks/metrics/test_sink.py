@@ -131,17 +131,26 @@ def test_a_restarted_agent_continues_without_a_dip(metrics, clock):
     assert generate_latest(restarted) == generate_latest(metrics)
 
 
-@pytest.mark.parametrize("rows", [None, [[["extra"], [1]]], [[[], [1, 2]]], [[[], [-1]]]])
-def test_damaged_saved_metrics_are_refused_whole(metrics, rows):
+def test_saved_metrics_of_the_wrong_shape_are_refused_whole(metrics):
     saved = metrics.save()
-    saved["series"]["rayvitals_workers"] = rows
+    saved["series"]["rayvitals_workers"] = None
     metrics.handle([ev.WorkerSpawned(time=T, process=worker())])
     with pytest.raises(ValueError, match="damaged"):
         metrics.restore(saved)
     assert values(metrics, "worker_spawns_total") == [1]
 
 
-def test_up_falls_when_the_loop_stops_turning(metrics, clock):
+@pytest.mark.parametrize("rows", [[[["extra"], [1]]], [[[], [1, 2]]], [[[], [5]], [[], [-1]]]])
+def test_a_saved_metric_that_no_longer_fits_loses_only_itself(metrics, rows):
+    metrics.handle([ev.WorkerSpawned(time=T, process=worker())])
+    saved = metrics.save()
+    saved["series"]["rayvitals_workers"] = rows
+    saved["buckets"]["rayvitals_worker_start_seconds"][0] = 0.3
+    assert metrics.restore(saved) == ["rayvitals_workers", "rayvitals_worker_start_seconds"]
+    assert (values(metrics, "worker_spawns_total"), values(metrics, "workers")) == ([1], [0])
+
+
+def test_up_falls_when_the_loop_stops(metrics, clock):
     clock.now += 60
     assert values(metrics, "up") == [0]
     metrics.handle([])

@@ -1,4 +1,4 @@
-"""One node's journal files in a folder: appending, mending, rotating, and keeping the incidents.
+"""One node's journal files in a folder: appending, repairing, rotating, and keeping the incidents.
 
 Oldest first, they are `.0.jsonl` (what was worth keeping of retired files), `.<n>.jsonl` and `.jsonl`.
 """
@@ -17,7 +17,7 @@ from rayvitals.system.private_files import Folder
 LONGEST_RECORD = 256 * 1024
 _CHUNK = 64 * 1024
 _WORTH_KEEPING = re.compile(rb'"kind": ?"(incident|versions)"')
-_ONCE_A_LIFE = re.compile(rb'"kind":"(worker_[a-z]+)".*?"life_id":"([^"]+)"')
+_ONCE_PER_PROCESS = re.compile(rb'"kind":"(worker_[a-z]+)".*?"life_id":"([^"]+)"')
 _INCIDENT_ID = re.compile(rb'"incident":\{"id":"([^"]+)"')
 
 
@@ -43,7 +43,7 @@ class JournalFiles:
             if size > len(self._header) and size + len(lines) > self._caps.file_bytes:
                 self._rotate(folder, name)
         with open(folder.open_file(name, os.O_RDWR | os.O_CREAT | os.O_APPEND), "r+b", buffering=0) as file:
-            size = _mend(file.fileno())
+            size = _cut_torn_record(file.fileno())
             try:
                 _write_all(file.fileno(), lines if size else self._header + lines)
                 if durably:
@@ -54,7 +54,7 @@ class JournalFiles:
                 raise
 
     def already_written(self, folder: Folder, lines: set[bytes]) -> set[bytes]:
-        """Those that are there, and those of incidents that are there in the same state."""
+        """The lines that the journal has already. An incident counts only if its latest state is equal."""
         incidents = dict(_worth_keeping(lines))
         keys = {key.encode() for key in incidents}
         wanted = {_identity(line): line for line in lines}
@@ -122,8 +122,8 @@ def _worth_keeping(lines: Iterable[bytes]) -> Iterator[tuple[str, bytes]]:
 
 
 def _identity(line: bytes) -> bytes:
-    """A life starts and ends once, even if an upgraded agent words that differently."""
-    found = _ONCE_A_LIFE.search(line, 0, 160)
+    """A process starts and ends once, even if an upgraded agent writes other fields for it."""
+    found = _ONCE_PER_PROCESS.search(line, 0, 160)
     return found[1] + found[2] if found else line
 
 
@@ -144,8 +144,8 @@ def _first_and_last(lines: list[bytes], room: int) -> list[bytes]:
     return lines[:start] + lines[end:]
 
 
-def _mend(descriptor: int) -> int:
-    """Cuts off a torn last record, and returns the size that is left."""
+def _cut_torn_record(descriptor: int) -> int:
+    """Returns the size that is left."""
     size = end = os.fstat(descriptor).st_size
     step = 1
     while end:

@@ -1,22 +1,24 @@
 """Writes the journal from a thread of its own, since its disk may be full, gone or hung."""
 
 import itertools
-import json
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import msgspec
 
 from rayvitals import journal
 from rayvitals.causes import SourceState
 from rayvitals.events import Event, IncidentReported
+from rayvitals.masking import printable
 from rayvitals.node import Node
 from rayvitals.sinks.feedback import Feedback
 from rayvitals.sinks.journal.rotation import LONGEST_RECORD, Caps, JournalFiles
 from rayvitals.sinks.repeats import Repeats, merged
 from rayvitals.sinks.sink import Sink
+from rayvitals.sinks.writer import NO_PAUSE, BackgroundWriter, Pause
 from rayvitals.system.private_files import Folder
 
 BACKLOG_INCIDENTS = 1000
@@ -60,11 +62,8 @@ class JournalSink(Sink):
         self._place = ""
         #: Records numbered below this may be in the journal already.
         self._resent_below = 0
-        self._closing = False
-        self._wake = threading.Event()
-        self._hurry = threading.Event()
-        self._thread = threading.Thread(target=self._run, name=f"rayvitals-{name}", daemon=True)
-        self._thread.start()
+        self._pause = _PAUSE_SECONDS
+        self._writer = BackgroundWriter(name, self._write)
 
     def handle(self, events: Sequence[Event]) -> None:
         if not events:
@@ -76,10 +75,10 @@ class JournalSink(Sink):
                 else:
                     self._queue_routine(event)
             self._trim_routine()
-        self._wake.set()
+        self._writer.wake()
 
     def catch_up(self, events: Sequence[Event]) -> None:
-        """Before any other: what an agent that was killed may or may not have written."""
+        """Takes the events that a killed agent may or may not have written. Call it before `handle`."""
         with self._lock:
             self._queue_incidents([event for event in events if isinstance(event, IncidentReported)])
             for event in events:
@@ -87,7 +86,7 @@ class JournalSink(Sink):
                     self._queue_routine(event)
             self._trim_routine()
             self._resent_below = next(self._numbers)
-        self._wake.set()
+        self._writer.wake()
 
     def is_settled(self) -> bool:
         with self._lock:
@@ -104,35 +103,23 @@ class JournalSink(Sink):
     def flush(self) -> None:
         with self._lock:
             self._queue_incidents(self._repeats.due(self._clock(), everything=True))
-        self._hurry.set()
-        self._wake.set()
+        self._writer.hurry()
 
     def close(self, timeout: float) -> None:
-        with self._lock:
-            self._queue_incidents(self._repeats.due(self._clock(), everything=True))
-            self._closing = True
         self.flush()
-        self._thread.join(timeout)
+        self._writer.close(timeout)
 
-    def _run(self) -> None:
-        pause = _PAUSE_SECONDS
-        while True:
-            self._wake.clear()
-            self._hurry.clear()
-            with self._lock:
-                closing = self._closing
-                self._queue_incidents(self._repeats.due(self._clock()))
-            # On a disk that is nearly full, the incidents alone may fit.
-            written = self._write_batch(incidents_only=pause > _PAUSE_SECONDS)
-            with self._lock:
-                pending, next_repeat = bool(self._incidents or self._routine), self._repeats.next_time()
-            if closing and not (written and pending):
-                return
-            pause = _PAUSE_SECONDS if written else min(pause * 2, _LONGEST_RETRY_SECONDS)
-            if not (written and pending):
-                self._hurry.wait(pause)
-            if not pending:
-                self._wake.wait(None if next_repeat is None else max(next_repeat - self._clock(), 0))
+    def _write(self) -> Pause:
+        with self._lock:
+            self._queue_incidents(self._repeats.due(self._clock()))
+        # On a disk that is nearly full, the incidents alone may fit.
+        written = self._write_batch(incidents_only=self._pause > _PAUSE_SECONDS)
+        self._pause = _PAUSE_SECONDS if written else min(self._pause * 2, _LONGEST_RETRY_SECONDS)
+        with self._lock:
+            if self._incidents or self._routine:
+                return NO_PAUSE if written else Pause(self._pause, 0)
+            next_repeat = self._repeats.next_time()
+        return Pause(self._pause, None if next_repeat is None else max(next_repeat - self._clock(), 0))
 
     def _write_batch(self, incidents_only: bool) -> bool:
         with self._lock:
@@ -143,7 +130,7 @@ class JournalSink(Sink):
         lines = sorted(routine + [(number, self._encode(report)) for number, report in incidents])
         try:
             with self._open_folder() as folder:
-                self._place = f" in {folder.path}"
+                self._place = printable(f" in {folder.path}")
                 if resent := {line for number, line in lines if number < self._resent_below}:
                     written = self._files.already_written(folder, resent)
                     lines = [(number, line) for number, line in lines if line not in written]
@@ -204,20 +191,11 @@ class JournalSink(Sink):
 
     def _encode(self, event: Event) -> bytes:
         """Empty for an event that is not kept, or cannot be."""
-        try:
-            try:
-                line = journal.encode(event) or b""
-            except UnicodeEncodeError:
-                # Names from the operating system may hold lone surrogates.
-                text = json.dumps(msgspec.to_builtins(event), ensure_ascii=False).encode(errors="replace")
-                line = journal.encode(msgspec.json.decode(text, type=type(event))) or b""
-            if len(line) <= LONGEST_RECORD:
+        with suppress(msgspec.MsgspecError, ValueError, TypeError, OverflowError):
+            if len(line := journal.encode(event) or b"") <= LONGEST_RECORD:
                 return line
-        except (msgspec.MsgspecError, ValueError, TypeError, OverflowError):
-            pass
-        self._feedback.dropped(
-            f"{self.name}_{'incidents' if isinstance(event, IncidentReported) else 'records'}"
-        )
+        kind = "incidents" if isinstance(event, IncidentReported) else "records"
+        self._feedback.dropped(f"{self.name}_{kind}")
         return b""
 
     def _broken(self, reason: str) -> None:

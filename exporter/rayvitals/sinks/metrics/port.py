@@ -6,15 +6,13 @@ import socketserver
 import threading
 from contextlib import suppress
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
 from typing import Any
 
-from prometheus_client import generate_latest
+from prometheus_client import CollectorRegistry, Metric, MetricsHandler
 
 from rayvitals.sinks.metrics.sink import Metrics
 
 MOST_CONNECTIONS = 16
-_TEXT_FORMAT = "text/plain; version=0.0.4; charset=utf-8"
 
 
 class MetricsPort(socketserver.ThreadingTCPServer):
@@ -28,6 +26,8 @@ class MetricsPort(socketserver.ThreadingTCPServer):
     def __init__(self, metrics: Metrics | None, port: int, host: str = "") -> None:
         #: None between sessions.
         self.metrics = metrics
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
         self._connections: list[socket.socket] = []
         self._lock = threading.Lock()
         self._closing = False
@@ -37,6 +37,9 @@ class MetricsPort(socketserver.ThreadingTCPServer):
         self.port: int = self.socket.getsockname()[1]
         self._thread = threading.Thread(target=self._serve, name="rayvitals-port", daemon=True)
         self._thread.start()
+
+    def collect(self) -> list[Metric]:
+        return metrics.collect() if (metrics := self.metrics) else []
 
     def close(self) -> None:
         if self._closing:
@@ -79,31 +82,25 @@ class MetricsPort(socketserver.ThreadingTCPServer):
             self.handle_request()
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(MetricsHandler):
     server: MetricsPort
     timeout = 10
 
     def do_GET(self) -> None:
-        path, metrics = self.path.partition("?")[0], self.server.metrics
+        path = self.path.partition("?")[0]
         if path == "/metrics":
-            self._reply(HTTPStatus.OK, generate_latest(metrics) if metrics else b"")
+            # No query is passed on: the library's name[] filter would find none of our changing series.
+            self.path, self.registry = path, self.server.registry
+            super().do_GET()
         elif path == "/healthz":
-            self._reply(HTTPStatus.OK, b"ok\n")
+            self.send_response(HTTPStatus.OK)
+            self.end_headers()
+            self.wfile.write(b"ok\n")
         else:
-            self._reply(HTTPStatus.NOT_FOUND, b"Only /metrics and /healthz are served.\n")
+            self.send_error(HTTPStatus.NOT_FOUND, "Only /metrics and /healthz are served")
 
     def version_string(self) -> str:
         return "rayvitals"
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Scrapes are not logged."""
-
-    def _reply(self, status: HTTPStatus, body: bytes) -> None:
-        self.send_response(status)
-        self.send_header("Content-Type", _TEXT_FORMAT)
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
 
 
 def _hang_up(connection: socket.socket) -> None:

@@ -69,7 +69,9 @@ class Series:
             cells[bisect.bisect_left(self.definition.buckets, seconds)] += 1
             cells[-1] += seconds
 
-    def restore(self, rows: Iterable[tuple[list[str], list[float]]]) -> None:
+    def restore(self, rows: Iterable[tuple[list[str], list[float]]], buckets: Iterable[float]) -> None:
+        if tuple(buckets) != self.definition.buckets:
+            raise ValueError(f"{self.definition.name} had other buckets")
         for labels, saved in rows:
             cells = self.at(*labels)
             if len(saved) != len(cells) or not all(math.isfinite(cell) and cell >= 0 for cell in saved):

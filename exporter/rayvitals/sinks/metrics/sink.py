@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -27,6 +27,7 @@ class _Saved:
     groups: list[Group]
     versions: dict[str, str]
     started: float
+    buckets: dict[str, list[float]] = field(default_factory=dict)
 
 
 class Metrics(Sink):
@@ -47,7 +48,7 @@ class Metrics(Sink):
         self._node = node
         self._clock = clock
         self._monotonic = monotonic
-        self._last_turn = monotonic()
+        self._last_tick = monotonic()
         self._lock = threading.Lock()
         self._series = _at_zero()
         self._groups = GroupSeries()
@@ -56,18 +57,12 @@ class Metrics(Sink):
 
     def handle(self, events: Sequence[ev.Event]) -> None:
         with self._lock:
-            self._last_turn = self._monotonic()
+            self._last_tick = self._monotonic()
             for event in events:
                 self._apply(event)
             regrouped = any(isinstance(event, ev.RankChanged) for event in events)
             if regrouped and (dropped := self._groups.trim(self._clock())):
                 self._series[catalog.DROPPED].add("group_series", amount=dropped)
-
-    def flush(self) -> None:
-        """Metrics are pulled, so nothing is ever pending."""
-
-    def close(self, timeout: float) -> None:
-        """The last values stay readable."""
 
     def read(self) -> list[Series]:
         """A consistent copy of every metric that has a series."""
@@ -79,7 +74,7 @@ class Metrics(Sink):
             )
             for source, state in self._sources.items():
                 sources.set(source, state, value=1)
-            up.set(value=self._monotonic() - self._last_turn < bridge.STALE_SECONDS)
+            up.set(value=self._monotonic() - self._last_tick < bridge.STALE_SECONDS)
         return [series for series in (*found, info, sources, up) if series.values]
 
     def describe(self) -> list["Metric"]:
@@ -95,21 +90,31 @@ class Metrics(Sink):
                 definition.name: [(list(key), cells) for key, cells in series.values.items()]
                 for definition, series in self._series.items()
             }
-            saved = _Saved(rows, list(self._groups.groups.values()), self._versions, self.started)
+            buckets = {each.name: list(each.buckets) for each in self._series if each.buckets}
+            saved = _Saved(rows, list(self._groups.groups.values()), self._versions, self.started, buckets)
             return msgspec.to_builtins(saved, str_keys=True)
 
-    def restore(self, saved: Any) -> None:
-        """Raises ValueError, and changes nothing, if this is not what `save` gave."""
-        restored = _at_zero()
+    def restore(self, saved: Any) -> Any:
+        """Returns the names of the metrics that could not be restored, which start from zero.
+
+        Raises ValueError, and changes nothing, if this is not what `save` gave.
+        """
         try:
             state = msgspec.convert(saved, _Saved, str_keys=True)
-            for definition, series in restored.items():
-                series.restore(state.series.get(definition.name, ()))
-        except (msgspec.ValidationError, ValueError) as error:
+        except msgspec.ValidationError as error:
             raise ValueError(f"the saved metrics are damaged: {error}") from error
+        restored, lost = _at_zero(), []
+        for definition, at_zero in restored.items():
+            name, series = definition.name, at_zero.copy()
+            try:
+                series.restore(state.series.get(name, ()), state.buckets.get(name, definition.buckets))
+                restored[definition] = series
+            except ValueError:
+                lost.append(name)
         with self._lock:
             self._series, self._groups, self.started = restored, GroupSeries(state.groups), state.started
             self._versions |= state.versions
+        return lost
 
     def _apply(self, event: ev.Event) -> None:
         series = self._series

@@ -13,6 +13,7 @@ import psutil
 from rayvitals import facts
 from rayvitals.causes import SourceState
 from rayvitals.facts import Fact
+from rayvitals.masking import printable
 from rayvitals.sources.source import Source
 
 READ_SECONDS = 1.0
@@ -70,9 +71,8 @@ class OomCounters(Source):
             folder = max(risen, key=lambda path: len(path.parts))
             usage = f"cgroup {folder.name}: {_cgroup_usage(folder)}; {usage}"
         whose = "cgroup's" if risen else "host's"
-        text = f"the {whose} oom_kill counter rose; {usage}; biggest processes left: {_biggest()}"
-        # Names from the kernel need not be Unicode, and the checkpoint takes nothing else.
-        return text.encode(errors="replace").decode()
+        # The names of cgroups and processes may be any bytes.
+        return printable(f"the {whose} oom_kill counter rose; {usage}; biggest processes left: {_biggest()}")
 
 
 def _own_cgroup(root: Path) -> Path | None:
