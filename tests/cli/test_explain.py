@@ -1,6 +1,9 @@
 import json
+import os
+import pty
 import subprocess
 import sys
+from contextlib import suppress
 
 import pytest
 
@@ -78,3 +81,31 @@ def test_following_standard_input_prints_one_incident_a_line(journal):
         command, input=bytes(journal.incident("b", Cause.KILLED)), capture_output=True, check=True
     )
     assert sorted(json.loads(line)["id"] for line in done.stdout.splitlines()) == ["a", "b"]
+
+
+def on_a_terminal(path, **env):
+    reader, terminal = pty.openpty()
+    command = [sys.executable, "-m", "rayvitals", "explain", path]
+    env = {**os.environ, "TERM": "xterm", "NO_COLOR": "", **env}
+    shown = b""
+    with subprocess.Popen(command, stdout=terminal, stderr=terminal, env=env), suppress(OSError):
+        os.close(terminal)
+        while more := os.read(reader, 65536):
+            shown += more
+    os.close(reader)
+    return shown.decode()
+
+
+@pytest.mark.parametrize("env", [{}, {"NO_COLOR": "1"}, {"TERM": "dumb"}])
+def test_a_terminal_gets_colour_unless_it_is_turned_off(journal, tmp_path, env):
+    (tmp_path / "journal").write_bytes(bytes(journal))
+    shown = on_a_terminal(tmp_path / "journal", **env)
+    assert "Root cause" in shown
+    assert ("\x1b[" in shown) == (not env)
+
+
+def test_only_a_terminal_is_shown_the_progress_of_a_long_read(tmp_path, capsys):
+    (tmp_path / "log").write_bytes(b"step done\n" * 1_000_000)
+    assert "rayvitals: read 8 MB" in on_a_terminal(tmp_path / "log")
+    assert main(["explain", str(tmp_path / "log")]) == 0
+    assert capsys.readouterr() == ("No failure found in 1 file.\n", "")

@@ -73,6 +73,34 @@ def test_a_console_is_read_in_any_encoding(read, encoding):
     assert read(OOM.replace("\n", "\r\n").encode(encoding)).cause == "device_oom"
 
 
+ACCENTED = "RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB for José on GPU 0\n"
+NOISE = {
+    "colours": "\x1b[36m(A pid=1)\x1b[0m ok\n",
+    "bars": "45%|████▌     | 9/20 ━━━╭──╮\r",
+    "ascii bars": " 45%|#####     | 9/20 [00:04<00:05]" + "\b" * 40 + "\n",
+    "rules": "=" * 79 + "\n",
+    "base64": "aGVsbG8gV29ybGQhIFRoaXMgaXMgYSBUZXN0Lg+/QUJDREVG\n",
+    "hole": "ok\n" * 20 + "\0" * 3000,
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("noise", NOISE.values(), ids=NOISE)
+def test_a_start_that_is_not_prose_does_not_change_how_the_rest_is_read(read, noise, encoding):
+    report = read((noise * 400 + "\n" + ACCENTED).encode(encoding))
+    assert "José" in report.incidents[0].evidence[0].text
+
+
+def test_accents_are_kept_in_cp1252_and_after_megabytes_of_ascii(read):
+    for content in (ACCENTED.encode("cp1252"), b"step done\n" * 300_000 + ACCENTED.encode()):
+        assert "José" in read(content).incidents[0].evidence[0].text
+
+
+@pytest.mark.parametrize("start", ["错误 内存不足\n".encode("gbk"), b"\x96\x88\x81 cut\n"])
+def test_bytes_of_no_known_encoding_hide_no_failure(read, start):
+    assert read(start * 3 + OOM.encode()).cause == "device_oom"
+
+
 def test_the_newest_state_wins_in_either_order(read):
     old = bytes(Journal(1).incident("a", Cause.COLLECTIVE_STALLED, 1))
     new = bytes(Journal(1).incident("a", Cause.COLLECTIVE_STALLED, 2, recovered=True))

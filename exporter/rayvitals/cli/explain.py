@@ -2,19 +2,22 @@
 
 import argparse
 import io
+import itertools
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import click
 
 from rayvitals.explain.inputs import STDIN
 from rayvitals.explain.journals import JournalReader, is_journal
 from rayvitals.explain.json_output import incident_json, report_json
-from rayvitals.explain.progress import Progress
 from rayvitals.explain.reading import Reading
 from rayvitals.explain.report import Report, UnreadNode
 from rayvitals.explain.session_layout import latest_session
-from rayvitals.explain.terminal import render, render_update
+from rayvitals.explain.terminal import render, render_update, show
 from rayvitals.incident import Incident
 from rayvitals.masking import mask, printable
 from rayvitals.settings import Settings, read_settings
@@ -22,6 +25,8 @@ from rayvitals.system.temp_dir import ray_temp_dir
 
 UNREADABLE = 2
 POLL_SECONDS = 0.5
+#: A read of less than this is over too soon to show its progress.
+PROGRESS_STEP = 8 << 20
 
 
 class Refusal(Exception):
@@ -60,20 +65,17 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _explain(args: argparse.Namespace, settings: Settings) -> int:
-    progress = Progress(sys.stderr)
-    reading = Reading(settings, progress.advance)
-    try:
+    with _progress() as on_read:
+        reading = Reading(settings, on_read)
         unread = _read_cluster(reading, args.address, settings) if args.cluster else []
         for path in args.paths or ([] if args.cluster else _default_paths(args, settings)):
             reading.read(path)
         report = reading.report(unread)
-    finally:
-        progress.clear()
     for problem in report.problems:
         _say(problem)
     # Saying "no failure" of an input that was not read would be a guess.
     if report.readable or report.incidents:
-        print(report_json(report) if args.json else render(report, color=_wants_color()))
+        show(report_json(report) if args.json else render(report, color=True))
         if args.html:
             _write_page(report, args.html, args.paths)
     no_node_answered = args.cluster and not report.nodes_read and not report.files_read
@@ -128,10 +130,7 @@ def _follow(args: argparse.Namespace, settings: Settings) -> int:
     for path in filter(os.path.isfile, args.paths):
         _require_journal(path)
     for incident in _updates(args, settings):
-        print(
-            incident_json(incident) if args.json else render_update(incident, color=_wants_color()),
-            flush=True,
-        )
+        show(incident_json(incident) if args.json else render_update(incident, color=True))
     return 0
 
 
@@ -167,8 +166,24 @@ def _require_journal(path: str) -> None:
         raise Refusal(f"{path} is not a journal, and --follow reads only those. Leave --follow out.")
 
 
-def _wants_color() -> bool:
-    return sys.stdout.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+@contextmanager
+def _progress() -> Iterator[Callable[[int], None]]:
+    """Yields the function to call with each count of bytes read."""
+    bar = click.progressbar(itertools.count(), file=sys.stderr, bar_template="%(label)s")
+    read = 0
+
+    def advance(size: int) -> None:
+        nonlocal read
+        before, read = read, read + size
+        if read // PROGRESS_STEP > before // PROGRESS_STEP and sys.stderr.isatty():
+            bar.label = f"rayvitals: read {read / 1e6:,.0f} MB"
+            bar.update(1)
+
+    try:
+        yield advance
+    finally:
+        if bar.pos:
+            bar.render_finish()
 
 
 def _say(message: str) -> None:

@@ -1,6 +1,8 @@
 """Finds the text in whatever a user names: files, folders, archives, standard input."""
 
+import codecs
 import itertools
+import math
 import os
 import re
 import sys
@@ -9,9 +11,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import IO
 
+import charset_normalizer
+
 from rayvitals import journal
 from rayvitals.explain.archives import CHUNK, DAMAGE, Budget, Entry, PastLimit, unpack
-from rayvitals.explain.text_encoding import SAMPLE, as_utf8, encoding_of
 
 STDIN = "-"
 MAX_PROBLEMS = 20
@@ -19,6 +22,11 @@ MAX_PROBLEMS = 20
 MAX_LEADING_NULS = 256 << 20
 #: Hidden folders, installed code and macOS's shadow files quote error messages without being logs.
 NOT_LOGS = re.compile(r"(^|/)(\.git|\.venv|__MACOSX|__pycache__|site-packages|runtime_resources)/|/\._[^/]*$")
+SAMPLE = 8192
+#: Rules match ASCII, which all code pages share. cp437 stands for the others, since it has every byte.
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "cp437"]
+#: A terminal's output has few of these. They make up a tenth of compressed or random data.
+CONTROLS = re.compile(r"[\x01-\x06\x0e-\x1a\x1c-\x1f]|\0+")
 
 
 @dataclass(frozen=True)
@@ -142,17 +150,21 @@ class Inputs:
             if not found:
                 self._problems.add(f"{entry.name}: it is empty.")
             return None
-        encoding = encoding_of(head) if head else None
-        if encoding is None:
+        texts = _decoded(head, chunks)
+        first = next(texts, "")
+        if not first or len(CONTROLS.findall(first, 0, SAMPLE)) > 1 + len(first[:SAMPLE]) / 25:
             if not found:
                 self.rejected = True
                 self._problems.add(
                     f"{entry.name}: it is binary, and neither a log nor a zip, tar, gz, bz2 or xz archive."
                 )
             return None
-        decoded = as_utf8(itertools.chain([head], chunks), encoding)
-        first = next(decoded, b"")
-        return Text(entry.name, entry.mtime, found, first, itertools.chain([first], decoded))
+        # A crash leaves runs of NULs in a log, and joining files leaves byte order marks in the middle.
+        utf8 = (
+            text.replace("\0", "").replace("\ufeff", "").encode() for text in itertools.chain([first], texts)
+        )
+        head = next(utf8)
+        return Text(entry.name, entry.mtime, found, head, itertools.chain([head], utf8))
 
     def _chunks(self, name: str, stream: IO[bytes]) -> Iterator[bytes]:
         try:
@@ -169,3 +181,12 @@ class Inputs:
     def _damaged(self, name: str, damage: Exception) -> None:
         self.rejected = True
         self._problems.add(f"{name}: it is corrupt or cut off, and could not be read to its end ({damage}).")
+
+
+def _decoded(head: bytes, rest: Iterator[bytes]) -> Iterator[str]:
+    # The sample must not end inside a character.
+    end = max((at for at in range(4, min(len(head), SAMPLE) + 1, 4) if head[at - 1] < 0x80), default=0)
+    # The library expects prose, and would take colour codes and holes for signs of a wrong encoding.
+    sample = head[:end].replace(bytes(8), b"").translate(bytes.maketrans(b"\x1b\b", b"aa"))
+    best = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)[0]
+    return codecs.iterdecode(itertools.chain([head], rest), best.encoding, "replace")

@@ -8,12 +8,12 @@ from rayvitals.node import Node
 
 MAX_LINE = 4 << 20
 RECORD = re.compile(rb'\s*\{.{0,2000}?"rayvitals"\s*:\s*"?\d')
-#: Stands in until a journal names its node, which one cut short at the start never does.
+#: The node of a journal whose first line is missing.
 UNNAMED = Node(session="", node_id="", ip="unknown", host="unknown")
 
 
 def is_journal(head: bytes) -> bool:
-    """A bug report that quotes a record or two is not one."""
+    """A bug report that quotes a record or two is not a journal."""
     lines = [line for line in head[:65536].split(b"\n", 20)[:20] if line.strip()]
     records = [bool(RECORD.match(line)) for line in lines]
     return any(records) and (records[0] or sum(records) * 2 >= len(records))
@@ -47,9 +47,8 @@ class JournalReader:
             self._rest = b""
         if not self._bad:
             return None
-        return (
-            f"{self._name}: skipped {self._bad} unreadable line{'s' * (self._bad > 1)} ({self._first_bad})."
-        )
+        lines = "lines" if self._bad > 1 else "line"
+        return f"{self._name}: skipped {self._bad} unreadable {lines} ({self._first_bad})."
 
     def add(self, record: journal.Record) -> None:
         self.records += 1

@@ -1,9 +1,12 @@
 """The report for people: the cause first, then the evidence, then what to do."""
 
+import os
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from enum import Enum
+from typing import Any
+
+import click
 
 from rayvitals.causes import Certainty, Role
 from rayvitals.explain.report import Report, circumstances, whereabouts
@@ -17,18 +20,23 @@ MAX_FOLLOWERS = 6
 MAX_EVIDENCE_LINES = 40
 MAX_LINE = 400
 
-
-class Style(Enum):
-    PLAIN = ""
-    HEADING = "1"
-    FAULT = "1;31"
-    NOTE = "33"
-    GOOD = "32"
-    FAINT = "2"
-
+#: The arguments of `click.style`.
+Style = dict[str, Any]
+PLAIN: Style = {}
+HEADING: Style = {"bold": True}
+FAULT: Style = {"bold": True, "fg": "red"}
+NOTE: Style = {"fg": "yellow"}
+GOOD: Style = {"fg": "green"}
+FAINT: Style = {"dim": True}
 
 Line = tuple[Style, str]
-BLANK: Line = (Style.PLAIN, "")
+BLANK: Line = (PLAIN, "")
+
+
+def show(text: str, *, err: bool = False) -> None:
+    """Prints it. The colours are kept only on a terminal, and only if the user has not turned them off."""
+    plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+    click.echo(text, err=err, color=False if plain else None)
 
 
 def render(report: Report, *, brief: bool = False, color: bool = False) -> str:
@@ -49,24 +57,24 @@ def _paint(lines: Iterator[Line], color: bool) -> str:
     for style, text in lines:
         # Text from a log may not start a line of its own and pass for ours.
         safe = printable(" ".join(text.splitlines()))
-        painted.append(f"\x1b[{style.value}m{safe}\x1b[0m" if color and style.value else safe)
+        painted.append(click.style(safe, **style) if color and style else safe)
     return "\n".join(painted)
 
 
 def _brief(report: Report) -> Iterator[Line]:
     failures = report.failures()
     if not failures:
-        yield Style.GOOD, f"rayvitals: {_nothing(report)}"
+        yield GOOD, f"rayvitals: {_nothing(report)}"
     for index, (incident, followers) in enumerate(failures[:3]):
         yield _style(incident), f"rayvitals: {_one_line(incident)}"
         if index == 0 and not incident.recovered:
             yield from _wrapped(f"What to do: {incident.advice}", "  ")
         if followers:
-            yield Style.FAINT, f"  Followed from it: {_tally(followers)}"
+            yield FAINT, f"  Followed from it: {_tally(followers)}"
     if rest := [incident for incident, _ in failures[3:]]:
-        yield Style.PLAIN, f"rayvitals: also {_tally(rest)}"
+        yield PLAIN, f"rayvitals: also {_tally(rest)}"
     for note in report.notes[:3]:
-        yield Style.NOTE, f"rayvitals: {note.text}"
+        yield NOTE, f"rayvitals: {note.text}"
 
 
 def _full(report: Report) -> Iterator[Line]:
@@ -74,29 +82,29 @@ def _full(report: Report) -> Iterator[Line]:
     if failures:
         yield from _detailed(*failures[0], "Root cause")
     else:
-        yield Style.GOOD, _nothing(report).capitalize()
+        yield GOOD, _nothing(report).capitalize()
     for note in report.notes:
         yield BLANK
-        yield from _wrapped(note.text, "", Style.NOTE)
-    # Each cause is told in full once; its other cases get a line each.
-    told = {report.cause}
+        yield from _wrapped(note.text, "", NOTE)
+    # Each cause is shown in full once; its other cases get a line each.
+    shown = {report.cause}
     listed = []
     for incident, followers in failures[1:]:
-        if incident.cause in told or len(told) >= MAX_DETAILED:
+        if incident.cause in shown or len(shown) >= MAX_DETAILED:
             listed.append(incident)
         else:
-            told.add(incident.cause)
+            shown.add(incident.cause)
             yield BLANK
             yield from _detailed(incident, followers, "Also")
     if listed:
         yield BLANK
-        yield Style.HEADING, "Other incidents"
+        yield HEADING, "Other incidents"
         yield from _list(listed, MAX_LISTED, "  ")
     if report.unread_nodes:
         yield BLANK
-        yield Style.NOTE, "Nodes that could not be read"
+        yield NOTE, "Nodes that could not be read"
         for node in report.unread_nodes:
-            yield Style.PLAIN, f"  {node.node} ({node.node_id[:8]}): {node.reason}"
+            yield PLAIN, f"  {node.node} ({node.node_id[:8]}): {node.reason}"
 
 
 def _detailed(incident: Incident, followers: Sequence[Incident], title: str) -> Iterator[Line]:
@@ -106,17 +114,17 @@ def _detailed(incident: Incident, followers: Sequence[Incident], title: str) -> 
     yield from _wrapped(incident.summary, "  ")
     for label, text in (("Where", whereabouts(incident)), ("Seen", circumstances(incident))):
         if text:
-            yield Style.PLAIN, f"  {label + ':':<6} {text}"
+            yield PLAIN, f"  {label + ':':<6} {text}"
     if incident.evidence:
         yield BLANK
-        yield Style.HEADING, "  Evidence"
+        yield HEADING, "  Evidence"
         yield from _evidence(incident)
     yield BLANK
-    yield Style.HEADING, "  What to do"
+    yield HEADING, "  What to do"
     yield from _wrapped(incident.advice, "    ")
     if followers:
         yield BLANK
-        yield Style.HEADING, "  What followed from it"
+        yield HEADING, "  What followed from it"
         yield from _list(followers, MAX_FOLLOWERS, "    ")
 
 
@@ -125,20 +133,20 @@ def _evidence(incident: Incident) -> Iterator[Line]:
     for item in incident.evidence:
         if item.source != source:
             source = item.source
-            yield Style.FAINT, f"    {source}"
+            yield FAINT, f"    {source}"
         lines = item.text.splitlines()
         if len(lines) > MAX_EVIDENCE_LINES:
             half = MAX_EVIDENCE_LINES // 2
             lines[half:-half] = [f"... {len(lines) - 2 * half} lines ..."]
         for line in lines:
-            yield Style.PLAIN, f"    | {line[:MAX_LINE]}{'...' if len(line) > MAX_LINE else ''}"
+            yield PLAIN, f"    | {line[:MAX_LINE]}{'...' if len(line) > MAX_LINE else ''}"
 
 
 def _list(incidents: Sequence[Incident], limit: int, indent: str) -> Iterator[Line]:
     for incident in incidents[:limit]:
-        yield Style.PLAIN, indent + _one_line(incident)
+        yield PLAIN, indent + _one_line(incident)
     if rest := incidents[limit:]:
-        yield Style.FAINT, f"{indent}and {_tally(rest)} (--json and --html list them)"
+        yield FAINT, f"{indent}and {_tally(rest)} (--json and --html list them)"
 
 
 def _one_line(incident: Incident) -> str:
@@ -148,7 +156,8 @@ def _one_line(incident: Incident) -> str:
 
 
 def _qualifiers(incident: Incident) -> str:
-    return " (inferred)" * (incident.certainty is Certainty.INFERRED) + " (recovered)" * incident.recovered
+    inferred = " (inferred)" if incident.certainty is Certainty.INFERRED else ""
+    return f"{inferred} (recovered)" if incident.recovered else inferred
 
 
 def _tally(incidents: Sequence[Incident]) -> str:
@@ -160,16 +169,16 @@ def _tally(incidents: Sequence[Incident]) -> str:
 
 def _nothing(report: Report) -> str:
     if report.nodes_read:
-        return f"no failure found on {report.nodes_read} node{'s' * (report.nodes_read > 1)}."
+        return f"no failure found on {report.nodes_read} node{'s' if report.nodes_read > 1 else ''}."
     if report.files_read:
-        return f"no failure found in {report.files_read} file{'s' * (report.files_read > 1)}."
+        return f"no failure found in {report.files_read} file{'s' if report.files_read > 1 else ''}."
     return "there was nothing to read."
 
 
 def _style(incident: Incident) -> Style:
-    return Style.FAULT if incident.role is Role.ROOT and not incident.recovered else Style.NOTE
+    return FAULT if incident.role is Role.ROOT and not incident.recovered else NOTE
 
 
-def _wrapped(text: str, indent: str, style: Style = Style.PLAIN) -> Iterator[Line]:
+def _wrapped(text: str, indent: str, style: Style = PLAIN) -> Iterator[Line]:
     for line in textwrap.wrap(text, WIDTH - len(indent), break_long_words=False, break_on_hyphens=False):
         yield style, indent + line
