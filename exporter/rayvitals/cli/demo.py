@@ -4,7 +4,7 @@ import argparse
 import signal
 import sys
 
-from rayvitals.faults.demo import DemoFailed, play
+from rayvitals.faults.demo import DemoFailed, run_demo
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def run(args: argparse.Namespace) -> int:
     # So that Ray is stopped on the way out.
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
-        play()
+        run_demo()
     except DemoFailed as error:
         print(f"rayvitals demo: {error}", file=sys.stderr)
         return 1

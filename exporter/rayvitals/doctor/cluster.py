@@ -156,9 +156,11 @@ def _outcome(result: Any) -> Outcome:
     if isinstance(result, Exception):
         return Outcome("start", error=_brief(result))
     status, output, errors = result
-    told = dict(re.findall(r"^rayvitals (\w+) (.*?)\r?$", output, re.MULTILINE))
+    printed = dict(re.findall(r"^rayvitals (\w+) (.*?)\r?$", output, re.MULTILINE))
     ending = "no answer before the deadline" if status is None else f"exit status {status}. {_brief(errors)}"
-    return Outcome(told.get("step", "start"), told.get("backend", ""), told.get("error", ending).rstrip(". "))
+    return Outcome(
+        printed.get("step", "start"), printed.get("backend", ""), printed.get("error", ending).rstrip(". ")
+    )
 
 
 def _brief(error: object) -> str:

@@ -73,46 +73,46 @@ def _visible(reading: Reading, name: str, value: str) -> Check:
 
 
 def _first_use(reading: Reading, deadline: float) -> Iterator[Check]:
-    told = _try_devices(reading.vendor, 0, deadline)
-    if "framework" not in told and "done" in told:
+    result = _try_devices(reading.vendor, 0, deadline)
+    if "framework" not in result and "done" in result:
         summary = f"No torch built for {reading.vendor} is installed, so no device was initialised."
         yield Check("device_init", Status.WARNING, summary, "Run this in the environment of your jobs.")
         return
-    if told.get("cuda") and reading.cuda:
-        yield _driver_against_framework(reading.cuda, told["framework"], told["cuda"], "done" in told)
-    if told.get("count") == 0:
-        summary = f"{told['framework']} sees none of the {len(reading.devices)} devices."
+    if result.get("cuda") and reading.cuda:
+        yield _driver_against_framework(reading.cuda, result["framework"], result["cuda"], "done" in result)
+    if result.get("count") == 0:
+        summary = f"{result['framework']} sees none of the {len(reading.devices)} devices."
         yield Check("device_init", Status.FAILED, summary, advice(Cause.DEVICE_NOT_VISIBLE))
-    elif "done" in told:
-        summary = f"All {told['count']} visible devices initialise with {told['framework']}."
+    elif "done" in result:
+        summary = f"All {result['count']} visible devices initialise with {result['framework']}."
         yield Check("device_init", Status.OK, summary)
     # An error can spoil the whole process, so the devices after it get a new one.
-    while "done" not in told:
-        yield _failure(told)
-        if "trying" not in told or told["trying"] + 1 == told["count"]:
+    while "done" not in result:
+        yield _failure(result)
+        if "trying" not in result or result["trying"] + 1 == result["count"]:
             return
-        told = _try_devices(reading.vendor, told["trying"] + 1, deadline)
+        result = _try_devices(reading.vendor, result["trying"] + 1, deadline)
 
 
 def _try_devices(vendor: Vendor, first: int, deadline: float) -> dict[str, Any]:
     child = Child("rayvitals.doctor.first_use", str(vendor), str(first))
-    heard = 0
+    seen = 0
     # The deadline is for each step, not for all the devices together.
-    while not (finished := child.finished(wait=deadline)) and len(child.lines) > heard:
-        heard = len(child.lines)
-    told = {name: value for line in child.lines for name, value in json.loads(line).items()}
+    while not (finished := child.finished(wait=deadline)) and len(child.lines) > seen:
+        seen = len(child.lines)
+    result = {name: value for line in child.lines for name, value in json.loads(line).items()}
     status = child.end(wait=1)
     silence = f"the process ended with status {status}" if finished else f"no answer in {deadline:g} s"
-    return {"error": silence, **told}
+    return {"error": silence, **result}
 
 
-def _failure(told: dict[str, Any]) -> Check:
-    finding = strongest(load_rulebook()[0].scan(f"{told['error']}\n"))
-    what = f"Visible device {told['trying']}" if "trying" in told else "The framework"
+def _failure(result: dict[str, Any]) -> Check:
+    finding = strongest(load_rulebook()[0].scan(f"{result['error']}\n"))
+    what = f"Visible device {result['trying']}" if "trying" in result else "The framework"
     # In exclusive mode a device that is at work refuses a second process.
     status = Status.WARNING if finding and finding.cause == Cause.DEVICE_BUSY else Status.FAILED
     fix = finding.advice if finding else advice(Cause.DEVICE_INIT_FAILED)
-    return Check("device_init", status, f"{what} did not initialise: {told['error']}", fix)
+    return Check("device_init", status, f"{what} did not initialise: {result['error']}", fix)
 
 
 def _driver_against_framework(supported: tuple[int, int], framework: str, built: str, works: bool) -> Check:

@@ -30,7 +30,7 @@ def check_group(nodes: Sequence[str], trial: Trial) -> Iterator[Check]:
     working = [node for node in nodes if _passed([alone[node]])]
     for node in nodes:
         if node not in working:
-            summary = f"{node} fails even in a group of its own. {_story((node,), [alone[node]])}"
+            summary = f"{node} fails even in a group of its own. {_errors((node,), [alone[node]])}"
             yield _failed(summary, "Check that node's devices, its torch and its *_SOCKET_IFNAME settings.")
     # Nodes with devices use their own library; one gloo group then takes in the others too.
     for backend in sorted({alone[node].backend for node in working}):
@@ -44,11 +44,11 @@ def check_group(nodes: Sequence[str], trial: Trial) -> Iterator[Check]:
 
 
 def _narrow(group: Group, ranks: list[Outcome], backend: str, trial: Trial) -> Iterator[Check]:
-    whole = _story(group, ranks)
+    whole = _errors(group, ranks)
     if len(group) == 2:
         # Two nodes cannot outvote each other, but the other direction says more about their link.
         back = trial([group[::-1]], backend)[0]
-        other_way = "It works." if _passed(back) else _story(group[::-1], back)
+        other_way = "It works." if _passed(back) else _errors(group[::-1], back)
         link = f"{backend} fails between {group[0]} and {group[1]}, though each works alone."
         yield _failed(f"{link} {whole} With the master swapped: {other_way}", LINK_FIX)
         return
@@ -70,8 +70,8 @@ def _narrow(group: Group, ranks: list[Outcome], backend: str, trial: Trial) -> I
             link = f"{backend} fails between {good[0]} and {pair[1]}, though each works with {good[1]}."
             yield _failed(link, LINK_FIX)
         else:
-            summary = f"{pair[1]} fails with {backend}, while other nodes work together. {_story(pair, got)}"
-            yield _failed(summary, f"Drain that node, or mend its network. {LINK_FIX}")
+            summary = f"{pair[1]} fails with {backend}, while other nodes work together. {_errors(pair, got)}"
+            yield _failed(summary, f"Drain that node, or repair its network. {LINK_FIX}")
 
 
 def _working_pair(group: Group, backend: str, trial: Trial) -> Group | None:
@@ -83,7 +83,7 @@ def _working_pair(group: Group, backend: str, trial: Trial) -> Group | None:
     return None
 
 
-def _story(group: Group, ranks: list[Outcome]) -> str:
+def _errors(group: Group, ranks: list[Outcome]) -> str:
     stopped = [(node, rank) for node, rank in zip(group, ranks, strict=True) if rank.step != "done"]
     # The ranks that merely waited for one that never arrived add nothing.
     early = [(node, rank) for node, rank in stopped if rank.step in ("start", "import", "connect")]

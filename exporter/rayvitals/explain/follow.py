@@ -31,7 +31,7 @@ class Follower:
         self._paths = paths
         #: By inode, which a rotation's rename leaves as it is.
         self._tails: dict[tuple[int, int], Tail] = {}
-        self._told: dict[str, Incident] = {}
+        self._printed: dict[str, Incident] = {}
 
     def poll(self) -> list[Incident]:
         tails, self._tails = self._tails, {}
@@ -40,8 +40,8 @@ class Follower:
 
     def changes(self) -> list[Incident]:
         current = {incident.id: incident for incident in conclude(self.history).incidents}
-        changed = [incident for incident in current.values() if self._told.get(incident.id) != incident]
-        self._told = current
+        changed = [incident for incident in current.values() if self._printed.get(incident.id) != incident]
+        self._printed = current
         return changed
 
     def _read(self, file: Path, known: dict[tuple[int, int], Tail]) -> bool:

@@ -7,7 +7,7 @@ const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const marks = data.marks.map(([lane, start, end, root, cause, failure]) => (
   { lane, start, end: end ?? start, root, cause: data.words[cause], failure }));
-const lives = data.lives.map(([lane, start, end, failed, outcome, pid, name, failure]) => (
+const workers = data.workers.map(([lane, start, end, failed, outcome, pid, name, failure]) => (
   { lane, start, end, failed, outcome: data.words[outcome], pid, name: data.words[name], failure }));
 const stamp = (seconds) => new Date(seconds * 1000).toJSON() ?? "";
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
@@ -29,35 +29,35 @@ function showFailure(number) {
 // One lane a node, the worst first. In a large cluster the quiet ones share the last lane.
 function makeLanes() {
   const byNode = new Map();
-  for (const [kind, items] of [["marks", marks], ["lives", lives]]) {
+  for (const [kind, items] of [["marks", marks], ["workers", workers]]) {
     for (const item of items) {
-      if (!byNode.has(item.lane)) byNode.set(item.lane, { name: data.words[item.lane], marks: [], lives: [] });
+      if (!byNode.has(item.lane)) byNode.set(item.lane, { name: data.words[item.lane], marks: [], workers: [] });
       byNode.get(item.lane)[kind].push(item);
     }
   }
-  const trouble = (lane) => lane.marks.filter((m) => m.root).length + lane.lives.filter((l) => l.failed).length;
+  const trouble = (lane) => lane.marks.filter((m) => m.root).length + lane.workers.filter((l) => l.failed).length;
   const lanes = [...byNode.values()].map((lane) => ({ ...lane, trouble: trouble(lane) }))
     .sort((a, b) => b.trouble - a.trouble || a.name.localeCompare(b.name, "en", { numeric: true }));
   if (lanes.length > MAX_LANES) {
     const rest = lanes.splice(MAX_LANES - 1);
     const all = (kind) => rest.flatMap((lane) => lane[kind]);
-    lanes.push({ name: `${rest.length} other nodes`, marks: all("marks"), lives: all("lives") });
+    lanes.push({ name: `${rest.length} other nodes`, marks: all("marks"), workers: all("workers") });
   }
   return lanes;
 }
 
-// A life takes the first free row, so a lane is as tall as its busiest moment, up to a limit.
+// A worker takes the first free row, so a lane is as tall as its busiest moment, up to a limit.
 function layOut(lanes) {
   const tallest = Math.max(30, Math.min(200, 480 / lanes.length));
   let top = AXIS_HEIGHT;
   for (const lane of lanes) {
     const busyUntil = [];
-    for (const life of lane.lives.sort((a, b) => a.start - b.start)) {
-      const free = busyUntil.findIndex((time) => time <= life.start);
-      life.row = free < 0 ? busyUntil.length : free;
-      busyUntil[life.row] = life.end ?? Infinity;
+    for (const worker of lane.workers.sort((a, b) => a.start - b.start)) {
+      const free = busyUntil.findIndex((time) => time <= worker.start);
+      worker.row = free < 0 ? busyUntil.length : free;
+      busyUntil[worker.row] = worker.end ?? Infinity;
     }
-    lane.lives.sort((a, b) => a.failed - b.failed);
+    lane.workers.sort((a, b) => a.failed - b.failed);
     lane.marks.sort((a, b) => a.root - b.root);
     lane.rowHeight = Math.min(10, tallest / Math.max(1, busyUntil.length));
     lane.top = top;
@@ -72,7 +72,7 @@ class Timeline {
     this.lanes = makeLanes();
     this.height = layOut(this.lanes);
     let first = Infinity, last = -Infinity;
-    for (const item of [...marks, ...lives]) {
+    for (const item of [...marks, ...workers]) {
       first = Math.min(first, item.start);
       last = Math.max(last, item.end ?? item.start);
     }
@@ -134,29 +134,29 @@ class Timeline {
   }
 
   drawLabel(pen, colors, lane, width) {
-    const failed = lane.lives.filter((life) => life.failed).length;
+    const failed = lane.workers.filter((worker) => worker.failed).length;
     pen.fillStyle = colors.line;
     pen.fillRect(0, lane.top, width, 1);
     pen.fillStyle = colors.ink;
     const name = lane.name.length > 24 ? `${lane.name.slice(0, 11)}\u2026${lane.name.slice(-12)}` : lane.name;
     pen.fillText(name, 0, lane.top + 16, LABEL_WIDTH - 8);
-    if (!lane.lives.length) return;
+    if (!lane.workers.length) return;
     pen.fillStyle = failed ? colors.root : colors.faint;
-    const census = counted(lane.lives.length, "worker") + (failed ? `, ${failed} failed` : "");
+    const census = counted(lane.workers.length, "worker") + (failed ? `, ${failed} failed` : "");
     pen.fillText(census, 0, lane.top + 32, LABEL_WIDTH - 8);
   }
 
   drawLane(pen, colors, lane) {
-    for (const life of lane.lives) {
-      if (life.start > this.to || (life.end ?? Infinity) < this.from) continue;
-      const left = this.x(Math.max(life.start, this.from)), right = this.x(Math.min(life.end ?? this.to, this.to));
+    for (const worker of lane.workers) {
+      if (worker.start > this.to || (worker.end ?? Infinity) < this.from) continue;
+      const left = this.x(Math.max(worker.start, this.from)), right = this.x(Math.min(worker.end ?? this.to, this.to));
       // A failed worker stays visible however thin its row is.
-      const least = life.failed ? 3 : 1, top = lane.top + MARK_HEIGHT + life.row * lane.rowHeight;
+      const least = worker.failed ? 3 : 1, top = lane.top + MARK_HEIGHT + worker.row * lane.rowHeight;
       const height = Math.max(least, lane.rowHeight - (lane.rowHeight > 3 ? 1 : 0));
       const box = [left, top, Math.max(least, right - left - 1), height];
-      pen.fillStyle = life.failed ? colors.failed : life.end === null ? colors.running : colors.routine;
+      pen.fillStyle = worker.failed ? colors.failed : worker.end === null ? colors.running : colors.routine;
       pen.fillRect(...box);
-      this.targets.push({ box, item: life });
+      this.targets.push({ box, item: worker });
     }
     for (const mark of lane.marks) {
       const x = this.x(mark.start), y = lane.top + MARK_HEIGHT / 2 + 1;
@@ -203,8 +203,8 @@ class Timeline {
 }
 
 byId("filter")?.addEventListener("input", filterFailures);
-if (marks.length || lives.length) {
+if (marks.length || workers.length) {
   byId("timeline").hidden = false;
   new Timeline(document.querySelector("canvas"));
-  byId("census").textContent = `${counted(lives.length, "worker")}, ${counted(marks.length, "incident")}.`;
+  byId("census").textContent = `${counted(workers.length, "worker")}, ${counted(marks.length, "incident")}.`;
 }

@@ -20,7 +20,7 @@ TIMELINE = """<section id="timeline" hidden><h2>Timeline</h2>
 <p class="legend"><span class="key root"></span>root incident <span class="key cascade"></span>cascade
 <span class="key failed"></span>failed worker <span class="key routine"></span>worker that ended normally
 <span class="key running"></span>no end recorded <button id="reset" hidden>Show all</button></p>
-<canvas role="img" aria-label="Incidents and worker lives over time, by node"></canvas>
+<canvas role="img" aria-label="Incidents and workers over time, by node"></canvas>
 <div id="tip" hidden></div>
 <p class="faint"><span id="census"></span> Drag to zoom; click a mark for its incident.
 Times are UTC, each by its own node's clock.</p></section>"""
@@ -78,12 +78,12 @@ def _failure(number: int, incident: Incident, followers: Sequence[Incident]) -> 
         incident.recovered and "recovered",
     )
     parts = [
-        f'<details id="failure-{number}"{" open" * (number == 0)}><summary>',
+        f'<details id="failure-{number}"{" open" if number == 0 else ""}><summary>',
         f'<span class="cause">{incident.cause}</span> ',
         *(f'<span class="tag">{tag}</span> ' for tag in tags if tag),
         f'{_text(incident.summary)} <span class="faint">{_text(whereabouts(incident))}</span></summary>',
         f'<p class="faint">{_text(circumstances(incident))}</p>',
-        "<h3>Evidence</h3>" * bool(incident.evidence),
+        "<h3>Evidence</h3>" if incident.evidence else "",
         *(f"<pre><b>{_text(item.source)}</b>\n{_text(item.text)}</pre>" for item in incident.evidence),
         f"<h3>What to do</h3><p>{_text(incident.advice)}</p>",
     ]
@@ -100,7 +100,7 @@ def _failure(number: int, incident: Incident, followers: Sequence[Incident]) -> 
 
 
 def _timeline(report: Report, failures: Sequence[tuple[Incident, Sequence[Incident]]]) -> dict[str, object]:
-    """Rows of numbers and a table of words, which keeps a page of 100,000 lives small."""
+    """Rows of numbers and a table of words, which keeps a page of 100,000 workers small."""
     words: dict[str, int] = {}
 
     def word(text: str | None) -> int:
@@ -118,19 +118,19 @@ def _timeline(report: Report, failures: Sequence[tuple[Incident, Sequence[Incide
                 marks.append(
                     [lane(one.host, one.node), one.time, one.last_time, is_root, word(one.cause), number]
                 )
-    lives = [
+    workers = [
         [
             *(
-                lane(life.node.host, life.node.ip),
-                round(life.started, 3),
-                life.ended and round(life.ended, 3),
+                lane(worker.node.host, worker.node.ip),
+                round(worker.started, 3),
+                worker.ended and round(worker.ended, 3),
             ),
-            *(isinstance(life.outcome, Cause), word(life.outcome), life.pid, word(life.name)),
-            numbers.get(life.incident_id or ""),
+            *(isinstance(worker.outcome, Cause), word(worker.outcome), worker.pid, word(worker.name)),
+            numbers.get(worker.incident_id or ""),
         ]
-        for life in report.lives
+        for worker in report.lives
     ]
-    return {"marks": marks, "lives": lives, "words": [printable(mask(text)) for text in words]}
+    return {"marks": marks, "workers": workers, "words": [printable(mask(text)) for text in words]}
 
 
 def _text(text: str) -> str:

@@ -23,16 +23,16 @@ class Scenario:
     survives: bool = False
 
 
-def _crash(name: str, title: str, act: Callable[[], None], signal: str) -> Scenario:
-    return Scenario(name, title, lambda runner: runner.in_actor(act), Cause.NATIVE_CRASH, signal)
+def _crash(name: str, title: str, inject: Callable[[], None], signal: str) -> Scenario:
+    return Scenario(name, title, lambda runner: runner.in_actor(inject), Cause.NATIVE_CRASH, signal)
 
 
-def _exit(name: str, title: str, act: Callable[[], None], code: int) -> Scenario:
-    return Scenario(name, title, lambda runner: runner.in_actor(act), Cause.EXITED, exit_code=code)
+def _exit(name: str, title: str, inject: Callable[[], None], code: int) -> Scenario:
+    return Scenario(name, title, lambda runner: runner.in_actor(inject), Cause.EXITED, exit_code=code)
 
 
-def _error(name: str, title: str, act: Callable[[], None], cause: Cause) -> Scenario:
-    return Scenario(name, title, lambda runner: runner.in_actor(act), cause, survives=True)
+def _error(name: str, title: str, inject: Callable[[], None], cause: Cause) -> Scenario:
+    return Scenario(name, title, lambda runner: runner.in_actor(inject), cause, survives=True)
 
 
 def _signal(signal: str, cause: Cause, busy: bool) -> Scenario:
@@ -80,7 +80,7 @@ FAULTS = (
     Scenario(
         "constructor",
         "An actor's constructor raises",
-        lambda s: s.fail_constructor(),
+        lambda runner: runner.fail_constructor(),
         Cause.APPLICATION_ERROR,
     ),
 )
@@ -102,7 +102,7 @@ ROUTINE_ENDINGS = (
     Scenario(
         "lost_child",
         "Its child segfaults, then ray.kill",
-        lambda s: s.kill_actor(injections.lose_a_child),
+        lambda runner: runner.kill_actor(injections.lose_a_child),
         Routine.RAY_KILL,
     ),
     Scenario(
@@ -121,7 +121,7 @@ ROUTINE_ENDINGS = (
 )
 
 SCENARIOS = {scenario.name: scenario for scenario in (*FAULTS, *ROUTINE_ENDINGS)}
-#: Starts each line of the runner's output that tells of a scenario.
+#: Starts each line of the runner's output that reports a scenario.
 MARK = "scenario: "
 
 

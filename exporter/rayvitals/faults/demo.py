@@ -1,4 +1,4 @@
-"""Plays a few scenarios on a private local Ray, and shows Ray's account of each beside ours."""
+"""Runs a few scenarios on a private local Ray, and shows Ray's account of each beside ours."""
 
 import importlib.util
 import json
@@ -24,7 +24,7 @@ from rayvitals.incident import Incident
 from rayvitals.masking import printable
 from rayvitals.settings import Settings
 
-PLAYED = ("segfault", "sigkill_busy", "sigterm_busy", "os_exit", "device_init", "ray_kill")
+SHOWN_SCENARIOS = ("segfault", "sigkill_busy", "sigterm_busy", "os_exit", "device_init", "ray_kill")
 SHOWN_METRICS = ("worker_spawns", "workers", "worker_exits", "incidents_total", "signals", "device_init_f")
 PATIENCE = 20.0
 
@@ -35,17 +35,18 @@ class DemoFailed(Exception):
     pass
 
 
-def play() -> None:
-    names = [name for name in PLAYED if sys.platform != "win32" or not name.startswith("sig")]
-    names += ["group"] * bool(importlib.util.find_spec("torch"))
+def run_demo() -> None:
+    names = [name for name in SHOWN_SCENARIOS if sys.platform != "win32" or not name.startswith("sig")]
+    if importlib.util.find_spec("torch"):
+        names.append("group")
     print("Starting a local Ray with RAYVITALS=1. Nothing leaves this machine.", flush=True)
-    with _private_ray(names) as (folder, token, told):
-        started = next(told)
+    with _private_ray(names) as (folder, token, outcomes):
+        started = next(outcomes)
         session = str(folder / "ray" / "session_latest")
         for number, name in enumerate(names, 1):
             title = SCENARIOS[name].title if name in SCENARIOS else "A healthy two-rank gloo group, with DDP"
             print(f"\n[{number}/{len(names)}] {title}", flush=True)
-            _show(name, next(told), session, lambda: _scrape(started, token))
+            _show(name, next(outcomes), session, lambda: _scrape(started, token))
         print("\nOn Ray's own metrics port (without zeros, buckets, and Ray's two labels):")
         for line in _scrape(started, token):
             if line.removeprefix("rayvitals_").startswith(SHOWN_METRICS) and float(line.split()[-1]):
@@ -137,13 +138,13 @@ def _private_ray(names: list[str]) -> Iterator[tuple[Path, str, Iterator[dict[st
             errors="replace",
         )
 
-    def told() -> Iterator[dict[str, Any]]:
+    def outcomes() -> Iterator[dict[str, Any]]:
         yield from (json.loads(line[len(MARK) :]) for line in driver.stdout or () if line.startswith(MARK))
         ending = (folder / "driver.log").read_text(errors="replace")[-1500:]
         raise DemoFailed("Ray stopped early:\n" + "\n".join(map(printable, ending.splitlines())))
 
     try:
-        yield folder, token, told()
+        yield folder, token, outcomes()
     finally:
         _stop(driver)
         shutil.rmtree(folder, ignore_errors=True)

@@ -19,8 +19,8 @@ class Victim:
     def pid(self) -> int:
         return os.getpid()
 
-    def do(self, act: Callable[..., Any], *args: Any) -> Any:
-        return act(*args)
+    def do(self, function: Callable[..., Any], *args: Any) -> Any:
+        return function(*args)
 
 
 def segfault() -> None:
@@ -122,7 +122,7 @@ def stay_busy(started_file: str) -> None:
 
 
 def meet(folder: str, count: int) -> int:
-    """Holds its worker until so many are held."""
+    """Keeps its worker busy until `count` workers are in this call."""
     open(os.path.join(folder, str(os.getpid())), "w").close()
     while len(os.listdir(folder)) < count:
         time.sleep(0.02)

@@ -1,4 +1,4 @@
-"""A Ray driver that plays scenarios of the catalogue, and prints a line of JSON after each.
+"""A Ray driver that runs scenarios of the catalogue, and prints a line of JSON after each.
 
 python -m rayvitals.faults.runner ADDRESS SCENARIO...
 """
@@ -31,13 +31,13 @@ class Runner:
         self._victim = ray.remote(num_cpus=0)(injections.Victim)
         self._kept: list[Any] = []
 
-    def in_actor(self, act: Callable[[], None]) -> None:
-        self._hear(self._actor().do.remote(act))
+    def in_actor(self, inject: Callable[[], None]) -> None:
+        self._record_error(self._actor().do.remote(inject))
 
     def signal_busy(self, name: str) -> None:
         running = self._busy(lambda started: self._actor().do.remote(injections.stay_busy, started))
         self._send(name)
-        self._hear(running)
+        self._record_error(running)
 
     def signal_idle(self, name: str) -> None:
         # A job's unused worker is idle once its lease is back, which frees the task's CPU.
@@ -56,7 +56,7 @@ class Runner:
                 raise ValueError("no such dataset")
 
         actor = ray.remote(num_cpus=0)(Misconfigured).remote()
-        self._hear(actor.pid.remote())
+        self._record_error(actor.pid.remote())
         self.pid = int(started.read_text())
 
     def kill_actor(self, first: Callable[[], object] = int) -> None:
@@ -77,7 +77,7 @@ class Runner:
     def exit_actor(self, first: Callable[[], object] = int) -> None:
         actor = self._actor()
         ray.get(actor.do.remote(first))
-        self._hear(actor.do.remote(lambda: ray.actor.exit_actor()))
+        self._record_error(actor.do.remote(lambda: ray.actor.exit_actor()))
 
     def leave_one_too_many(self) -> None:
         """Ray keeps one idle worker for each CPU."""
@@ -90,7 +90,7 @@ class Runner:
     def cancel_task(self) -> None:
         running = self._busy(ray.remote(injections.stay_busy).remote)
         ray.cancel(running, force=True)
-        self._hear(running)
+        self._record_error(running)
 
     def remove_placement_group(self) -> None:
         group = ray.util.placement_group([{"CPU": 1}])
@@ -98,7 +98,7 @@ class Runner:
         actor = self._actor(scheduling_strategy=inside, num_cpus=1)
         running = self._busy(lambda started: actor.do.remote(injections.stay_busy, started))
         ray.util.remove_placement_group(group)
-        self._hear(running)
+        self._record_error(running)
 
     def leave_busy(self) -> None:
         self._kept.append(self._busy(ray.remote(injections.stay_busy).remote))
@@ -133,7 +133,7 @@ class Runner:
     def _wait_until_gone(self) -> None:
         _wait(lambda: not psutil.pid_exists(self.pid or 0))
 
-    def _hear(self, running: Any) -> None:
+    def _record_error(self, running: Any) -> None:
         try:
             ray.get(running, timeout=PATIENCE)
         except ray.exceptions.GetTimeoutError:
@@ -150,7 +150,7 @@ def _wait(condition: Callable[[], object]) -> None:
         time.sleep(0.02)
 
 
-def _tell(**fields: object) -> None:
+def _report(**fields: object) -> None:
     # In one write, since Ray's own thread prints here too.
     sys.stdout.write(f"\n{MARK}{json.dumps(fields)}\n")
     sys.stdout.flush()
@@ -165,7 +165,7 @@ def main(address: str, *names: str) -> None:
         "_node_ip_address": "127.0.0.1",
     }
     ray.init(address, log_to_driver=False, **(own if address == "local" else {}))
-    _tell(
+    _report(
         name="started",
         metrics_port=ray.nodes()[0]["MetricsExportPort"],
         ip=ray.nodes()[0]["NodeManagerAddress"],
@@ -175,7 +175,7 @@ def main(address: str, *names: str) -> None:
         for name in names:
             runner.pid, runner.ray_said = None, ""
             (Runner.form_group if name == "group" else SCENARIOS[name].play)(runner)
-            _tell(name=name, pid=runner.pid, ray_said=runner.ray_said)
+            _report(name=name, pid=runner.pid, ray_said=runner.ray_said)
     if address == "local":
         sys.stdin.read()
 

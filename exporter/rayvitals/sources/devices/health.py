@@ -7,7 +7,7 @@ from rayvitals.causes import DeviceState, Vendor
 from rayvitals.sources.devices.reading import ALL, Problem, Reading
 from rayvitals.sources.source import Cursors
 
-# The stages of a device that the kernel log has reported.
+# A device is HIT when the kernel log reports a fault in it, and WENT_DOWN once it then stops answering.
 HIT, WENT_DOWN = 1, 2
 
 
@@ -22,7 +22,7 @@ class Health:
         return {key.split()[0]: tuple(key.split()) for key in self._section("known")}
 
     def take(self, reading: Reading, since_hit: bool) -> Iterator[Problem]:
-        """Yields the problems that are new. A reading begun before the latest hit cannot clear it."""
+        """Yields the problems that are new. A reading begun before a kernel fault cannot clear it."""
         known = self.known()
         self._surveyed = reading.states()
         problems = list(reading.problems)
@@ -61,14 +61,14 @@ class Health:
         # A GPU that needs a reset often answers as if all were well, so an answer alone proves nothing.
         cleared = {device.index for device in reading.devices if device.cleared}
         known = self.known()
-        for name, runner in self._section("hit").items():
+        for name, stage in self._section("hit").items():
             # A switch is not in the inventory; it is judged by all the GPUs together.
             judged_by = {name} if name in known else set(known)
             if not judged_by:
                 continue
             if not judged_by <= answering:
                 self._cursors[f"{self._prefix}hit {name}"] = WENT_DOWN
-            elif runner == WENT_DOWN or name in cleared:
+            elif stage == WENT_DOWN or name in cleared:
                 self.clear(name)
 
     def _section(self, name: str) -> dict[str, int]:

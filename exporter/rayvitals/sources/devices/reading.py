@@ -36,7 +36,7 @@ class Problem:
     summary: str
     action: str = DRAIN
     text: str
-    #: The problem is news again when this grows.
+    #: The problem is reported again when this grows.
     count: int = 1
 
 

@@ -1,4 +1,4 @@
-"""Which files of a folder have changed: from inotify where there is one, else by looking."""
+"""Which files of a folder have changed: from inotify where there is one, else by polling."""
 
 import ctypes
 import os
@@ -13,8 +13,8 @@ from rayvitals.system.private_files import Folder
 _MODIFY, _MOVED_TO, _CREATE, _OVERFLOW = 0x2, 0x80, 0x100, 0x4000
 _EVENT = struct.Struct("iIII")
 LOOK_SECONDS = 0.25
-#: Looking through a big folder may take this share of the time at most; more while a verdict waits.
-LOOKING_SHARE, HURRIED_SHARE = 0.02, 0.5
+#: Polling a big folder may take this share of the time at most; more while a verdict waits.
+POLLING_SHARE, HURRIED_SHARE = 0.02, 0.5
 
 
 class FolderWatch:
@@ -32,7 +32,7 @@ class FolderWatch:
         self._stamps: dict[str, int] = {}
         self._everything = True
         self._looked = self._look_seconds = 0.0
-        self._share = LOOKING_SHARE
+        self._share = POLLING_SHARE
 
     def fileno(self) -> int | None:
         return self._inotify
@@ -41,7 +41,7 @@ class FolderWatch:
         return LOOK_SECONDS if self._inotify is None else None
 
     def changed(self) -> set[str]:
-        """Every name at the first call, and whenever the kernel has lost count."""
+        """Every name at the first call, and whenever inotify's queue has overflowed."""
         if self._inotify is None:
             return self._look()
         names = self._drain(self._inotify)
@@ -92,7 +92,7 @@ class FolderWatch:
             with suppress(OSError):
                 status = self.folder.stat(name)
                 self._stamps[name] = hash((status.st_size, status.st_mtime_ns, status.st_ino))
-        self._looked, self._look_seconds, self._share = began, time.monotonic() - began, LOOKING_SHARE
+        self._looked, self._look_seconds, self._share = began, time.monotonic() - began, POLLING_SHARE
         return {name for name, stamp in self._stamps.items() if before.get(name) != stamp}
 
 

@@ -77,9 +77,6 @@ class KernelLogSource(Source):
                 yield from self._take(now, int(record[1]), int(record[2]), int(record[3]), record[4])
         yield from self._named_faults()
 
-    def notice(self, fact: Fact) -> None:
-        return None
-
     def close(self) -> None:
         if self._descriptor is not None:
             os.close(self._descriptor)

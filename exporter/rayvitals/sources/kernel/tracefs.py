@@ -66,9 +66,8 @@ class SignalTrace(Source):
         if not self._reported:
             self._reported = True
             state = SourceState.UNAVAILABLE if self._pipe is None else SourceState.OK
-            yield facts.SourceReport(
-                time=now, source=self.name, state=state, detail=UNAVAILABLE * (self._pipe is None)
-            )
+            detail = UNAVAILABLE if self._pipe is None else ""
+            yield facts.SourceReport(time=now, source=self.name, state=state, detail=detail)
         with suppress(BlockingIOError):
             for _ in range(64 if self._pipe is not None else 0):
                 text = os.read(self._pipe or 0, 1 << 16).decode(errors="replace")
@@ -123,7 +122,7 @@ def _start(instance: Path) -> int:
             (instance / name).write_text(value)
     if "[mono]" not in (instance / "trace_clock").read_text():
         (instance / "trace_clock").write_text("mono")
-    # Sent, not raised: runtimes such as the JVM take a SIGSEGV at every turn.
+    # Only a SIGSEGV sent by a process: runtimes such as the JVM raise them all the time.
     (instance / "events/signal/signal_generate/filter").write_text(
         f"{wanted} || (sig == {int(signal.SIGSEGV)} && code == 0)"
     )
