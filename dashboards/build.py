@@ -16,6 +16,12 @@ from grafana_dashboards.components.base import ComponentRegistry
 from grafana_dashboards.exporter import DashboardExporter, ProjectProcessor
 
 SOURCES = Path(__file__).parent
+# The builder has an environment of its own, in which the package is not installed.
+sys.path.insert(0, str(SOURCES.parent / "exporter"))
+
+from rayvitals.causes import Cause  # noqa: E402
+from rayvitals.diagnosis.cluster import bad_node  # noqa: E402
+
 BUILT = SOURCES.parent / "exporter/rayvitals/dashboards/built"
 BOARD_VARIABLES = {"ray_io_cluster": "Cluster", "SessionName": "SessionName", "ip": "Node"}
 
@@ -26,6 +32,17 @@ JINJA = jinja2.Environment(
     variable_end_string=">>",
     undefined=jinja2.StrictUndefined,
 )
+
+
+def causes(**traits: object) -> str:
+    """A pattern for the causes whose rows in the table hold these values."""
+    found = [cause for cause in Cause if all(getattr(cause, name) == traits[name] for name in traits)]
+    if not found:
+        raise ValueError(f"no cause has {traits}")
+    return "|".join(sorted(found))
+
+
+JINJA.globals.update(causes=causes, bad_node=bad_node)
 MACROS = vars(JINJA.get_template("promql.j2").module)
 
 
@@ -56,7 +73,8 @@ def alert_rule(name: str, alert: dict[str, str]) -> dict[str, Any]:
     )
     return {
         "alert": name,
-        **{key: alert[key] for key in ("expr", "for") if key in alert},
+        "expr": f'{{% set alert = "{name}" %}}{alert["expr"]}',
+        **({"for": alert["for"]} if "for" in alert else {}),
         "labels": {key: alert[key] for key in ("severity", "cause") if key in alert},
         "annotations": {
             "summary": alert["summary"],

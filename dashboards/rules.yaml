@@ -1,5 +1,6 @@
 # Recording and alert rules. dashboards/build.py expands the names from promql.j2, and adds each
-# alert's links from `board`. They form one group, so an alert sees this evaluation's records.
+# alert's links from `board`. In an alert's `expr`, incident(alert) selects the causes whose rows in
+# causes.py name that alert. The rules form one group, so an alert sees this evaluation's records.
 
 records:
   target:rayvitals_host:info: <<hosts("", "30m")>>
@@ -26,30 +27,48 @@ records:
         * on (<<target>>) group_left (host) target:rayvitals_host:info
       or session_host:rayvitals_device_init_failures:increase30m)
 
-  # Peers are the session's other hosts, which run the same image and job. Fewer than three inits
-  # among them say nothing.
+  # The bad node, as diagnosis/cluster/bad_node.py finds it. A host's peers are the session's other
+  # hosts, which run the same image and job.
+  session_host:rayvitals_device_peer_inits:increase30m: >-
+    sum by (<<session>>) (session_host:rayvitals_device_inits:increase30m)
+      - on (<<session>>) group_right () session_host:rayvitals_device_inits:increase30m >= <<bad_node.MIN_PEER_INITS>>
+
   session_host:rayvitals_device_init_peer_failures:ratio30m: >-
     (sum by (<<session>>) (session_host:rayvitals_device_init_failures:increase30m)
       - on (<<session>>) group_right () (session_host:rayvitals_device_init_failures:increase30m
         or 0 * session_host:rayvitals_device_inits:increase30m))
-    / (sum by (<<session>>) (session_host:rayvitals_device_inits:increase30m)
-      - on (<<session>>) group_right () session_host:rayvitals_device_inits:increase30m >= 3)
+    / session_host:rayvitals_device_peer_inits:increase30m
 
   host:rayvitals_device_init_failures:expected30m: >-
     sum by (ray_io_cluster, host) (
       session_host:rayvitals_device_inits:increase30m * session_host:rayvitals_device_init_peer_failures:ratio30m)
 
-  # Five standard deviations above what its peers predict, so that one host in a thousand is not
-  # named by chance. The value is the host's failure rate.
+  host:rayvitals_device_inits:compared30m: >-
+    sum by (ray_io_cluster, host) (session_host:rayvitals_device_inits:increase30m
+      and session_host:rayvitals_device_peer_inits:increase30m) > 0
+
+  host:rayvitals_device_init_failures:compared30m: >-
+    sum by (ray_io_cluster, host) (session_host:rayvitals_device_init_failures:increase30m
+      and session_host:rayvitals_device_peer_inits:increase30m)
+
+  # With one session this is the peers' inits. With several, each weighs as much as the host's work there.
+  host:rayvitals_device_peer_inits:weighted30m: >-
+    host:rayvitals_device_inits:compared30m ^ 2 / sum by (ray_io_cluster, host) (
+      session_host:rayvitals_device_inits:increase30m ^ 2 / session_host:rayvitals_device_peer_inits:increase30m)
+
+  # The value is the host's failure rate.
   host:rayvitals_bad_node:ratio30m: >-
-    (sum by (ray_io_cluster, host) (session_host:rayvitals_device_init_failures:increase30m
-        and session_host:rayvitals_device_init_peer_failures:ratio30m)
-      >= 3
-      > 2 * host:rayvitals_device_init_failures:expected30m
-      > host:rayvitals_device_init_failures:expected30m + 5 * sqrt(host:rayvitals_device_init_failures:expected30m))
-    / sum by (ray_io_cluster, host) (session_host:rayvitals_device_inits:increase30m
-        and session_host:rayvitals_device_init_peer_failures:ratio30m)
-    >= 0.1
+    {% set tried = "host:rayvitals_device_inits:compared30m" %}
+    {% set failed = "host:rayvitals_device_init_failures:compared30m" %}
+    {% set peers = "host:rayvitals_device_peer_inits:weighted30m" %}
+    {% set rate = "(%s / %s)" % (failed, tried) %}
+    {% set peer_rate = "(host:rayvitals_device_init_failures:expected30m / %s)" % tried %}
+    {% set both = "(%s + %s)" % (tried, peers) %}
+    {% set shared_rate = "((%s + %s * %s) / %s)" % (failed, peers, peer_rate, both) %}
+    (<<failed>> >= <<bad_node.MIN_FAILURES>>) / <<tried>>
+      >= <<bad_node.MIN_RATE>> > <<bad_node.RATE_FACTOR>> * <<peer_rate>>
+    and (<<log_likelihood(tried, rate)>> + <<log_likelihood(peers, peer_rate)>> - <<log_likelihood(both, shared_rate)>>
+      > on (ray_io_cluster) group_left () ln(<<bad_node.ODDS_PER_HOST>> * count by (ray_io_cluster) (<<tried>>)))
 
   rank:rayvitals_collective_missing:info: >-
     group by (<<group>>, rank, ip, host) (
@@ -92,7 +111,7 @@ alerts:
     board: devices
     cause: device_hardware_fault
     expr: >-
-      group by (<<node>>, host) (<<incident("device_hardware_fault")>>
+      group by (<<node>>, host) (<<incident(alert)>>
         or (max_over_time(rayvitals_devices{state=~"unhealthy|missing"}[2m]) > 0)
           * on (<<target>>) group_left (host) target:rayvitals_host:info)
     summary: >-
@@ -117,7 +136,7 @@ alerts:
   RayCollectiveCrashed:
     severity: critical
     board: collectives
-    expr: <<incident("collective_crash")>>
+    expr: <<incident(alert)>>
     summary: >-
       A rank on <<where>> crashed in the collective library or during its setup.<<each(
         "topk(8, group by (rank) (last_over_time(rayvitals_collective_member{%s}[10m])))",
@@ -128,7 +147,7 @@ alerts:
     severity: critical
     board: node
     expr: >-
-      (<<growth('node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_stalled|node_lost"}', "10m")>> >= 5
+      (<<growth('node_cause:rayvitals_root_incidents:total{cause!~"' ~ causes(alert=None) ~ "|" ~ about_others ~ '"}', "10m")>> >= 5
         and changes(node_cause:rayvitals_root_incidents:total[10m]) >= 2)
       * on (<<node>>, cause) group_right () (node_cause:rayvitals_root_incident:timestamp > bool 0)
     summary: "{{ $labels.cause }} has struck <<where>> {{ $value }} times in 10 minutes."
@@ -143,7 +162,7 @@ alerts:
   RayDeviceInitFailed:
     severity: warning
     board: devices
-    expr: <<incident(host_init_causes ~ "|device_forked")>>
+    expr: <<incident(alert)>>
     summary: >-
       Device init failed on <<where>>: {{ $labels.cause }}.<<each(
         'topk(8, sum by (device) (last_over_time(rayvitals_device_init_failures_total{device!~"|unknown", %s}[10m])) > 0)',
@@ -152,13 +171,13 @@ alerts:
   RayCollectiveMisconfigured:
     severity: warning
     board: collectives
-    expr: <<incident("collective_backend_mismatch|collective_duplicate_device")>>
+    expr: <<incident(alert)>>
     summary: "A collective group on <<where>> is misconfigured: {{ $labels.cause }}."
 
   RayCollectiveSetupFailed:
     severity: warning
     board: collectives
-    expr: <<incident("collective_rendezvous_failed|collective_network_error|collective_timeout")>>
+    expr: <<incident(alert)>>
     summary: "A rank on <<where>> could not reach its group: {{ $labels.cause }}."
 
   RayCollectiveSetupSlow:
@@ -173,19 +192,19 @@ alerts:
   RayWorkerCrashed:
     severity: warning
     board: node
-    expr: <<incident("native_crash|device_kernel_fault|ray_check_failed|exited|unknown")>>
+    expr: <<incident(alert)>>
     summary: "A process on <<where>> died: {{ $labels.cause }}."
 
   RayWorkerOutOfMemory:
     severity: warning
     board: node
-    expr: <<incident("ray_oom_kill|kernel_oom_kill|host_alloc_failed|device_oom")>>
+    expr: <<incident(alert)>>
     summary: "A process on <<where>> ran out of memory: {{ $labels.cause }}."
 
   RayWorkerStartFailing:
     severity: warning
     board: node
-    expr: <<incident("worker_start_failed|runtime_env_failed|version_mismatch")>>
+    expr: <<incident(alert)>>
     summary: "A worker could not start on <<where>>: {{ $labels.cause }}."
 
   # Someone who pressed Ctrl-C needs no alert about it.
@@ -193,8 +212,8 @@ alerts:
     severity: warning
     board: node
     expr: >-
-      <<incident("terminated|killed")>>
-      or (<<incident("interrupted")>> unless on (<<node>>) (
+      <<incident(alert)>> unless on (<<node>>, cause) (
+        node_cause:rayvitals_root_incident:timestamp{cause="interrupted"} and on (<<node>>) (
         node_signal:rayvitals_signals_received:increase10m{signal="SIGINT", sender="terminal"}
         unless on (<<node>>) node_signal:rayvitals_signals_received:increase10m{signal="SIGINT", sender="external"}))
     summary: >-
@@ -205,13 +224,13 @@ alerts:
   RayDaemonDied:
     severity: warning
     board: node
-    expr: <<incident(daemon_causes)>>
+    expr: <<incident(alert)>>
     summary: "A Ray daemon failed, as seen from <<where>>: {{ $labels.cause }}."
 
   RayResourceExhausted:
     severity: warning
     board: node
-    expr: <<incident("shm_exhausted|object_store_full|disk_full|resource_limit")>>
+    expr: <<incident(alert)>>
     summary: "A resource ran out on <<where>>: {{ $labels.cause }}."
 
   RayVersionDrift:

@@ -16,7 +16,7 @@ it has any, replaces the cause's. `python scripts/causes_page.py` writes this pa
 
 
 def _row(rule: Rule) -> str:
-    example = rule.examples[0].strip().replace("|", "\\|")
+    example = " ".join(rule.examples[0].split()).replace("|", "\\|")
     own = "" if rule.advice == rule.cause.advice else _escaped(rule.advice)
     return f"| `{rule.id}` | `` {example} `` | {own} |"
 

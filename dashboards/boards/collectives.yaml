@@ -58,7 +58,8 @@
               unit: dateTimeFromNow
               query: >-
                 topk(100, 1000 * max by (cause, host, ip) (
-                  <<with_host(in_range(last_incident('cause=~"collective_.+", cause!="collective_stalled", ' ~ chosen)))>>))
+                  <<with_host(in_range(last_incident(
+                    'cause=~"' ~ causes(family="collective") ~ '", cause!~"' ~ about_others ~ '", ' ~ chosen)))>>))
       - chart:
           title: Failed setups by phase
           description: Setup calls that failed in each interval, by backend and phase.

@@ -3,9 +3,10 @@
 from rayvitals import events, journal
 from rayvitals.causes import Cause, Component, Phase, Role, Routine, Vendor
 from rayvitals.diagnosis.cluster.history import History
+from rayvitals.diagnosis.cluster.verdict import conclude
 from rayvitals.events import RankState
 from rayvitals.explain.journals import JournalReader
-from rayvitals.explain.report import conclude
+from rayvitals.explain.report import Report
 from rayvitals.incident import Incident
 from rayvitals.node import Node
 
@@ -14,9 +15,9 @@ EPOCH = 1_800_000_000.0
 
 
 class Journal:
-    def __init__(self, number, *, host=None, skew=0.0, node_id=None, ray_version="2.61.0"):
+    def __init__(self, number, *, host=None, skew=0.0, node_id=None, ray_version="2.61.0", session=SESSION):
         node_id = node_id or f"{number:056x}"
-        self.node = Node(SESSION, node_id, f"192.0.2.{number}", host or f"node-{number}", "", ray_version)
+        self.node = Node(session, node_id, f"192.0.2.{number}", host or f"node-{number}", "", ray_version)
         self.records = [self.node]
         self.epoch = EPOCH + skew
 
@@ -30,7 +31,7 @@ class Journal:
         role = Role.CASCADE if cause is Cause.COLLECTIVE_PEER_LOST else Role.ROOT
         defaults = {
             "role": role,
-            "session": SESSION,
+            "session": self.node.session,
             "node": self.node.ip,
             "node_id": self.node.node_id,
             "host": self.node.host,
@@ -75,9 +76,11 @@ class Journal:
         )
         return self
 
-    def device_inits(self, *, ok, failed):
+    def device_inits(self, *, ok, failed, failure=Cause.DEVICE_INIT_FAILED, reported=True):
+        if failed and reported:
+            self.incident(f"init-{self.node.node_id}", failure, count=failed)
         for pid in range(ok + failed):
-            cause = Cause.DEVICE_INIT_FAILED if pid < failed else None
+            cause = failure if pid < failed else None
             attempt = events.DeviceInitTimed(
                 time=self.epoch, process=self.process(pid), vendor=Vendor.NVIDIA, seconds=1, cause=cause
             )
@@ -100,4 +103,4 @@ def report_of(*journals, consoles=()):
         reader = JournalReader(history, "journal")
         reader.feed(bytes(one))
         assert reader.finish() is None
-    return conclude(history, consoles)
+    return Report(**vars(conclude(history, consoles)))

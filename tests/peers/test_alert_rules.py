@@ -1,56 +1,30 @@
-"""Cases for `promtool test rules`. Each states every alert that fires, so none may fire by accident.
+"""Cases for `promtool test rules`. Each states every alert that fires, so none may fire by accident."""
 
-Samples are a minute apart, and promtool's clock starts at zero.
-"""
-
-import subprocess
+import re
 from dataclasses import dataclass, field
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
 import yaml
 
 from rayvitals.causes import Cause
+from rayvitals.diagnosis.cluster.bad_node import HOST_INIT_CAUSES
 from tests.harness.boards import ALERTS, RULES
-from tests.harness.prometheus import program
-
-A, B, C = "192.0.2.1", "192.0.2.2", "192.0.2.3"
-HOSTS = {A: "node-a", B: "node-b", C: "node-c"}
-ON_A = {"SessionName": "s", "ip": A, "host": "node-a"}
-#: The minute at which things go wrong.
-T = 60
-
-
-def series(name, values, ip=A, **labels):
-    labels = {"SessionName": "s", "ip": ip, "instance": f"{ip}:1", **labels}
-    return foreign(f"rayvitals_{name}", values, **labels)
-
-
-def foreign(name, values, **labels):
-    matchers = ",".join(f'{key}="{value}"' for key, value in labels.items())
-    return [{"series": f"{name}{{{matchers}}}", "values": values}]
-
-
-def born(value, minute=T, lasts=30):
-    return f"_x{minute} {value}x{lasts} stale"
-
-
-def node(ip=A, values="1x120", **labels):
-    return series("node_info", values, ip, **{"host": HOSTS[ip], **labels})
-
-
-def incident(cause, ip=A, role="root", minute=T, lasts=30, **labels):
-    timestamp = born(minute * 60, minute, lasts)
-    return series("last_incident_timestamp_seconds", timestamp, ip, cause=cause, role=role, **labels)
-
-
-def inits(ip, ok=0, failed=0, cause="device_init_failed", minute=T, lasts=30, **labels):
-    found = series("device_init_seconds_count", born(ok, minute, lasts), ip, outcome="ok", **labels)
-    if failed:
-        count = born(failed, minute, lasts)
-        found += series("device_init_failures_total", count, ip, cause=cause, device="0", **labels)
-        found += incident(cause, ip, minute=minute, lasts=lasts, **labels)
-    return found
+from tests.peers.promtool_cases import (
+    ON_A,
+    A,
+    B,
+    C,
+    T,
+    born,
+    check_in_promtool,
+    foreign,
+    incident,
+    inits,
+    node,
+    series,
+)
 
 
 def rank(number, ip, waits=0):
@@ -93,31 +67,16 @@ class Case:
 
 
 NODES = node(A) + node(B) + node(C)
-BY_CAUSE = {
-    "RayDeviceHardwareFault": "device_hardware_fault",
-    "RayCollectiveCrashed": "collective_crash",
-    "RayNodeLost": "node_lost",
-    "RayDeviceInitFailed": "device_init_failed device_driver_mismatch device_not_visible device_busy "
-    "device_arch_mismatch device_forked",
-    "RayCollectiveMisconfigured": "collective_backend_mismatch collective_duplicate_device",
-    "RayCollectiveSetupFailed": "collective_rendezvous_failed collective_network_error collective_timeout",
-    "RayWorkerCrashed": "native_crash device_kernel_fault ray_check_failed exited unknown",
-    "RayWorkerOutOfMemory": "ray_oom_kill kernel_oom_kill host_alloc_failed device_oom",
-    "RayWorkerStartFailing": "worker_start_failed runtime_env_failed version_mismatch",
-    "RayUnexpectedSignal": "interrupted terminated killed",
-    "RayDaemonDied": "agent_died log_monitor_failed dashboard_died gcs_unreachable",
-    "RayResourceExhausted": "shm_exhausted object_store_full disk_full resource_limit",
-}
-SILENT_ALONE = {"application_error", "collective_peer_lost", "collective_stalled"}
+#: A stall alerts only while its ranks are seen to wait.
+ALERTING_ALONE = [cause for cause in Cause if cause.alert and cause is not Cause.COLLECTIVE_STALLED]
 STALL = NODES + incident("collective_stalled", minute=T - 1)
 
 CASES = {
     **{
         f"one scrape of {cause} from a node that then vanishes": Case(
-            node(values=born(1, lasts=0)) + incident(cause, lasts=0), [alert], minute=T + 8
+            node(values=born(1, lasts=0)) + incident(cause, lasts=0), [cause.alert], minute=T + 8
         )
-        for alert, causes in BY_CAUSE.items()
-        for cause in causes.split()
+        for cause in ALERTING_ALONE
     },
     "cascades of every cause": Case(NODES + [s for cause in Cause for s in incident(cause, role="cascade")]),
     "root incidents of every cause, over ten minutes ago": Case(
@@ -347,10 +306,7 @@ def test_exactly_the_right_alerts_fire(name, tmp_path):
     if case.summary:
         wording = {"eval_time": when, "alertname": case.fires[0], "exp_alerts": [expected_alert(case)]}
         test["alert_rule_test"] = [wording]
-    path = tmp_path / "case.yml"
-    path.write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": [test]}))
-    done = subprocess.run([program("promtool"), "test", "rules", path], capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
+    check_in_promtool(test, tmp_path)
 
 
 def test_every_alert_has_a_case_that_fires():
@@ -358,4 +314,18 @@ def test_every_alert_has_a_case_that_fires():
 
 
 def test_every_cause_has_an_alert_or_is_meant_to_have_none():
-    assert {cause for causes in BY_CAUSE.values() for cause in causes.split()} | SILENT_ALONE == set(Cause)
+    assert {cause for cause in Cause if not cause.alert} == {"application_error", "collective_peer_lost"}
+
+
+def test_the_docs_list_each_cause_beside_its_alert():
+    rows = (Path(__file__).parents[2] / "docs/alerts.md").read_text().splitlines()
+    for cause in Cause:
+        if cause.alert:
+            assert any(row.startswith(f"| `{cause.alert}` ") and f"`{cause}`" in row for row in rows), cause
+
+
+def test_the_bad_node_holds_back_the_causes_that_count_against_it():
+    rules = yaml.safe_load((RULES.parent.parent / "inhibit.yml").read_text())["inhibit_rules"]
+    [rule] = [rule for rule in rules if rule["source_matchers"] == ['alertname="RayBadNode"']]
+    pattern = rule["target_matchers"][1].split('"')[1]
+    assert [cause for cause in Cause if re.fullmatch(pattern, cause)] == HOST_INIT_CAUSES

@@ -1,6 +1,7 @@
-from rayvitals.causes import Cause, Role
+from rayvitals.causes import Cause, Component, Role
 from rayvitals.incident import Evidence
 from rayvitals.sinks.termination_log import TerminationLog
+from tests.explain.journal_builder import Journal, report_of
 from tests.sinks.sample_events import T, report
 
 
@@ -41,3 +42,11 @@ def test_long_evidence_fits_and_stays_text(tmp_path):
     )
     assert 3000 < len(text) < 4096
     assert "\x1b" not in text.decode()
+
+
+def test_the_root_is_the_one_that_explain_chooses(tmp_path):
+    (tmp_path / "log").touch()
+    journal = Journal(1).incident("raised", Cause.APPLICATION_ERROR)
+    journal.incident("lost", Cause.NODE_LOST, 240, component=Component.RAYLET, signal="SIGKILL")
+    assert report_of(journal).cause == "node_lost"
+    assert left_behind(tmp_path / "log", journal.records[1:]).startswith(b"rayvitals: node_lost: ")

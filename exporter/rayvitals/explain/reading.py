@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from rayvitals.diagnosis.cluster.history import History
 from rayvitals.diagnosis.cluster.linking import news_in
+from rayvitals.diagnosis.cluster.verdict import conclude
 from rayvitals.explain.inputs import Inputs, Problems, Text
 from rayvitals.explain.journals import JournalReader, is_journal, is_reformatted_journal
-from rayvitals.explain.report import Report, UnreadNode, conclude
+from rayvitals.explain.report import Report, UnreadNode
 from rayvitals.explain.session_layout import CONSOLE, locate
 from rayvitals.incident import Incident
 from rayvitals.masking import mask
@@ -77,8 +78,8 @@ class Reading:
         for what in sorted(self.history.overflowed):
             self.problems.add(f"There are too many {what} to hold, so the later ones were left out.")
         rejected = self._inputs.rejected or self._bad_journal
-        return replace(
-            conclude(self.history, self._consoles),
+        return Report(
+            **vars(conclude(self.history, self._consoles)),
             files_read=self._files,
             unread_nodes=tuple(replace(node, reason=mask(node.reason)) for node in unread_nodes),
             problems=tuple(map(mask, self.problems.messages())),

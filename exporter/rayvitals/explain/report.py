@@ -1,18 +1,11 @@
 """The answer that every output format is made from. Its text is already masked."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timezone
 
-from rayvitals.diagnosis.cluster.bad_node import blame
-from rayvitals.diagnosis.cluster.history import History, Life
-from rayvitals.diagnosis.cluster.incident_graph import Links
-from rayvitals.diagnosis.cluster.linking import combine, link
-from rayvitals.diagnosis.cluster.notes import Note, crash_loops, node_differences
-from rayvitals.diagnosis.cluster.root import best_first
-from rayvitals.incident import Evidence, Incident
-from rayvitals.masking import mask
+from rayvitals.diagnosis.cluster.verdict import Verdict
+from rayvitals.diagnosis.cluster.verdict import conclude as conclude
+from rayvitals.incident import Incident
 
 
 @dataclass(frozen=True)
@@ -23,53 +16,15 @@ class UnreadNode:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Report:
-    #: The best root comes first.
-    incidents: tuple[Incident, ...] = ()
-    notes: tuple[Note, ...] = ()
-    lives: tuple[Life, ...] = ()
-    #: How many nodes' journals, and how many files of any kind, were read.
-    nodes_read: int = 0
+class Report(Verdict):
+    """A verdict, and how the reading of its inputs went."""
+
     files_read: int = 0
     unread_nodes: tuple[UnreadNode, ...] = ()
     #: What was skipped or could not be read, and why.
     problems: tuple[str, ...] = ()
     #: False if an input that was asked for could not be read.
     readable: bool = True
-
-    @property
-    def cause(self) -> str:
-        return self.incidents[0].cause if self.incidents else "none"
-
-    def failures(self) -> list[tuple[Incident, list[Incident]]]:
-        """Each incident that follows from no other, with all that followed from it."""
-        links = Links(self.incidents)
-        followers: dict[str, list[Incident]] = defaultdict(list)
-        heads = []
-        for incident in self.incidents:
-            origin = links.origin(incident)
-            if origin is incident or origin.caused_by:
-                heads.append(incident)
-            else:
-                followers[origin.id].append(incident)
-        return [(head, followers[head.id]) for head in heads]
-
-
-def conclude(history: History, consoles: Sequence[Sequence[Incident]] = ()) -> Report:
-    separate = combine(history, consoles)
-    incidents = link(separate, history)
-    # A lone console's reader saw the order of its lines, and has already put the root first.
-    if history.reported or len(consoles) != 1:
-        incidents = best_first(incidents)
-    followers = {incident.id for incident in incidents if incident.caused_by}
-    unexplained = [incident for incident in separate if incident.id not in followers]
-    notes = (*blame(unexplained, history), *crash_loops(incidents), *node_differences(history))
-    return Report(
-        incidents=tuple(map(_masked, incidents)),
-        notes=tuple(replace(note, text=mask(note.text)) for note in dict.fromkeys(notes)),
-        lives=tuple(history.lives.values()),
-        nodes_read=len(history.nodes),
-    )
 
 
 def iso_time(seconds: float | None) -> str | None:
@@ -110,15 +65,3 @@ def circumstances(incident: Incident) -> str:
         f"{first} to {last}" if first and last and last != first else first,
     )
     return ", ".join(part for part in parts if part)
-
-
-def _masked(incident: Incident) -> Incident:
-    sender = incident.sender
-    return replace(
-        incident,
-        name=incident.name and mask(incident.name),
-        sender=sender and replace(sender, name=sender.name and mask(sender.name)),
-        summary=mask(incident.summary),
-        advice=mask(incident.advice),
-        evidence=tuple(Evidence(mask(item.source), mask(item.text)) for item in incident.evidence),
-    )

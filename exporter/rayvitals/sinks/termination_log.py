@@ -2,17 +2,17 @@
 
 import os
 import stat
-import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from datetime import datetime, timezone
 
 from rayvitals.causes import Role, SourceState
+from rayvitals.diagnosis.cluster.root import best_first
 from rayvitals.events import Event, IncidentReported
 from rayvitals.incident import Incident
 from rayvitals.masking import printable
-from rayvitals.rules.precedence import explains
 from rayvitals.sinks.feedback import Feedback
 from rayvitals.sinks.sink import Sink
+from rayvitals.sinks.writer import BackgroundWriter
 
 #: Kubernetes keeps 4096 bytes.
 MOST_BYTES = 4000
@@ -30,68 +30,54 @@ class TerminationLog(Sink):
     def __init__(self, path: str | os.PathLike[str] = "/dev/termination-log") -> None:
         self._path = path
         self._feedback = Feedback(self.name)
+        #: By id, with the time at which each last happened.
         self._roots: dict[str, tuple[float, Incident]] = {}
-        self._text = b""
-        self._closing = False
-        self._wake = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="rayvitals-termination-log", daemon=True)
-        if os.path.isfile(path):
-            self._thread.start()
+        self._text = self._written = b""
+        self._writer = BackgroundWriter(self.name, self._write) if os.path.isfile(path) else None
 
     def handle(self, events: Sequence[Event]) -> None:
         reports = [event for event in events if isinstance(event, IncidentReported)]
-        if not reports or not self._thread.is_alive():
+        if not reports or not self._writer:
             return
         for report in reports:
             incident = report.incident
             self._roots.pop(incident.id, None)
             if incident.role is Role.ROOT and not incident.recovered:
                 self._roots[incident.id] = (incident.last_time or incident.time or report.time, incident)
-        ranked = _best_first(self._roots.values())[:_MOST_CANDIDATES]
-        self._roots = {incident.id: (when, incident) for when, incident in ranked}
-        self._text = _describe(*ranked[0]) if ranked else b""
-        self._wake.set()
+        newest_first = sorted(self._roots.values(), key=lambda root: -root[0])
+        ranked = best_first(
+            each for when, each in newest_first if newest_first[0][0] - when <= RELATED_SECONDS
+        )
+        self._roots = {each.id: self._roots[each.id] for each in ranked[:_MOST_CANDIDATES]}
+        self._text = _describe(*self._roots[ranked[0].id]) if ranked else b""
+        self._writer.wake()
 
     def feedback(self) -> Sequence[Event]:
         return self._feedback.take()
 
     def flush(self) -> None:
-        self._wake.set()
+        if self._writer:
+            self._writer.hurry()
 
     def close(self, timeout: float) -> None:
-        self._closing = True
-        self._wake.set()
-        if self._thread.is_alive():
-            self._thread.join(timeout)
+        if self._writer:
+            self._writer.close(timeout)
 
-    def _run(self) -> None:
-        written = b""
-        last = False
-        while not last:
-            self._wake.wait()
-            self._wake.clear()
-            last, text = self._closing, self._text
-            if text == written:
-                continue
-            try:
-                # The file is a mount point, so it cannot be replaced by a rename.
-                with open(os.open(self._path, _FLAGS), "wb") as file:
-                    if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                        raise OSError("not a regular file")
-                    file.write(text)
-                    file.truncate()
-            except OSError as error:
-                self._feedback.state(SourceState.BROKEN, f"cannot write {os.fspath(self._path)}: {error}")
-            else:
-                written = text
-                self._feedback.state(SourceState.OK)
-
-
-def _best_first(roots: Iterable[tuple[float, Incident]]) -> list[tuple[float, Incident]]:
-    listed = list(roots)
-    latest = max((when for when, _ in listed), default=0.0)
-    related = [root for root in listed if latest - root[0] <= RELATED_SECONDS]
-    return sorted(related, key=lambda root: (-explains(root[1].cause), -root[0]))
+    def _write(self) -> None:
+        if (text := self._text) == self._written:
+            return
+        try:
+            # The file is a mount point, so it cannot be replaced by a rename.
+            with open(os.open(self._path, _FLAGS), "wb") as file:
+                if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                    raise OSError("not a regular file")
+                file.write(text)
+                file.truncate()
+        except OSError as error:
+            self._feedback.state(SourceState.BROKEN, f"cannot write {os.fspath(self._path)}: {error}")
+        else:
+            self._written = text
+            self._feedback.state(SourceState.OK)
 
 
 def _describe(when: float, incident: Incident) -> bytes:

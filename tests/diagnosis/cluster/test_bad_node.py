@@ -3,7 +3,7 @@ import random
 import pytest
 
 from rayvitals.causes import Cause
-from rayvitals.diagnosis.cluster.bad_node import FALSE_ALARM_RATE, compare_hosts, fisher_tail
+from rayvitals.diagnosis.cluster.bad_node import compare_hosts
 from rayvitals.diagnosis.cluster.notes import NoteKind
 from tests.explain.journal_builder import Journal, report_of
 
@@ -32,15 +32,28 @@ def test_when_every_node_fails_the_image_or_job_is_blamed():
     assert verdicts(*nodes) == [(NoteKind.ALL_NODES_FAIL, ("node-1", "node-2"))]
 
 
-def test_equal_hosts_are_rarely_named():
+def false_alarm_rate(hosts, inits, failure_rate, trials):
     chance = random.Random(1)
-    trials = [compare_hosts((f"h{n % 8}", chance.random() < 0.1) for n in range(160)) for _ in range(400)]
-    alarms = sum(any(note.kind is NoteKind.BAD_NODE for note in notes) for notes in trials)
-    assert alarms <= FALSE_ALARM_RATE * len(trials)
+    alarms = 0
+    for _ in range(trials):
+        made = [("s", f"h{n % hosts}", chance.random() < failure_rate) for n in range(hosts * inits)]
+        alarms += any(note.kind is NoteKind.BAD_NODE for note in compare_hosts(made))
+    return alarms / trials
 
 
-def test_the_tail_is_that_of_fishers_tea_tasting():
-    assert [fisher_tail(right, 4, 4, 8) for right in (4, 3, 0)] == pytest.approx([1 / 70, 17 / 70, 1])
+@pytest.mark.parametrize(("hosts", "inits", "failure_rate"), [(2, 8, 0.5), (8, 20, 0.1), (100, 4, 0.3)])
+def test_equal_hosts_are_rarely_named(hosts, inits, failure_rate):
+    assert false_alarm_rate(hosts, inits, failure_rate, trials=1000) <= 0.05
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("hosts", [2, 8, 100])
+@pytest.mark.parametrize("inits", [4, 8, 50])
+@pytest.mark.parametrize("failure_rate", [0.01, 0.1, 0.3, 0.5])
+def test_the_false_alarm_rates_in_the_docs(hosts, inits, failure_rate):
+    rate = false_alarm_rate(hosts, inits, failure_rate, trials=2000)
+    print(f"{hosts} hosts, {inits} inits each, {failure_rate:.0%} fail: {rate:.2%}")
+    assert rate <= 0.05
 
 
 def test_failures_gather_only_where_there_is_another_node():

@@ -14,28 +14,52 @@ groups:
   - record: node_cause:rayvitals_root_incidents:total
     expr: sum by (ray_io_cluster, SessionName, ip, cause) (rayvitals_incidents_total{role="root"} > 0)
   - record: session_host:rayvitals_device_init_failures:increase30m
-    expr: sum by (ray_io_cluster, SessionName, host) (((last_over_time(rayvitals_device_init_failures_total{cause=~"device_(init_failed|driver_mismatch|not_visible|busy|arch_mismatch)"}[30m])
-      - last_over_time(rayvitals_device_init_failures_total{cause=~"device_(init_failed|driver_mismatch|not_visible|busy|arch_mismatch)"}[15m]
-      offset 30m) >= 0 or last_over_time(rayvitals_device_init_failures_total{cause=~"device_(init_failed|driver_mismatch|not_visible|busy|arch_mismatch)"}[30m]))
+    expr: sum by (ray_io_cluster, SessionName, host) (((last_over_time(rayvitals_device_init_failures_total{cause=~"device_arch_mismatch|device_busy|device_driver_mismatch|device_init_failed|device_not_visible"}[30m])
+      - last_over_time(rayvitals_device_init_failures_total{cause=~"device_arch_mismatch|device_busy|device_driver_mismatch|device_init_failed|device_not_visible"}[15m]
+      offset 30m) >= 0 or last_over_time(rayvitals_device_init_failures_total{cause=~"device_arch_mismatch|device_busy|device_driver_mismatch|device_init_failed|device_not_visible"}[30m]))
       and on (ray_io_cluster, SessionName, ip, instance, cause) (max_over_time(rayvitals_last_incident_timestamp_seconds{role="root",
-      cause=~"device_(init_failed|driver_mismatch|not_visible|busy|arch_mismatch)"}[30m]) > time() - 1800)) * on
-      (ray_io_cluster, SessionName, ip, instance) group_left (host) target:rayvitals_host:info)
+      cause=~"device_arch_mismatch|device_busy|device_driver_mismatch|device_init_failed|device_not_visible"}[30m])
+      > time() - 1800)) * on (ray_io_cluster, SessionName, ip, instance) group_left (host) target:rayvitals_host:info)
   - record: session_host:rayvitals_device_inits:increase30m
     expr: sum by (ray_io_cluster, SessionName, host) ((last_over_time(rayvitals_device_init_seconds_count{outcome="ok"}[30m])
       - last_over_time(rayvitals_device_init_seconds_count{outcome="ok"}[15m] offset 30m) >= 0 or last_over_time(rayvitals_device_init_seconds_count{outcome="ok"}[30m]))
       * on (ray_io_cluster, SessionName, ip, instance) group_left (host) target:rayvitals_host:info or session_host:rayvitals_device_init_failures:increase30m)
+  - record: session_host:rayvitals_device_peer_inits:increase30m
+    expr: sum by (ray_io_cluster, SessionName) (session_host:rayvitals_device_inits:increase30m) - on (ray_io_cluster,
+      SessionName) group_right () session_host:rayvitals_device_inits:increase30m >= 3
   - record: session_host:rayvitals_device_init_peer_failures:ratio30m
     expr: (sum by (ray_io_cluster, SessionName) (session_host:rayvitals_device_init_failures:increase30m) - on (ray_io_cluster,
       SessionName) group_right () (session_host:rayvitals_device_init_failures:increase30m or 0 * session_host:rayvitals_device_inits:increase30m))
-      / (sum by (ray_io_cluster, SessionName) (session_host:rayvitals_device_inits:increase30m) - on (ray_io_cluster,
-      SessionName) group_right () session_host:rayvitals_device_inits:increase30m >= 3)
+      / session_host:rayvitals_device_peer_inits:increase30m
   - record: host:rayvitals_device_init_failures:expected30m
     expr: sum by (ray_io_cluster, host) (session_host:rayvitals_device_inits:increase30m * session_host:rayvitals_device_init_peer_failures:ratio30m)
+  - record: host:rayvitals_device_inits:compared30m
+    expr: sum by (ray_io_cluster, host) (session_host:rayvitals_device_inits:increase30m and session_host:rayvitals_device_peer_inits:increase30m)
+      > 0
+  - record: host:rayvitals_device_init_failures:compared30m
+    expr: sum by (ray_io_cluster, host) (session_host:rayvitals_device_init_failures:increase30m and session_host:rayvitals_device_peer_inits:increase30m)
+  - record: host:rayvitals_device_peer_inits:weighted30m
+    expr: host:rayvitals_device_inits:compared30m ^ 2 / sum by (ray_io_cluster, host) (session_host:rayvitals_device_inits:increase30m
+      ^ 2 / session_host:rayvitals_device_peer_inits:increase30m)
   - record: host:rayvitals_bad_node:ratio30m
-    expr: (sum by (ray_io_cluster, host) (session_host:rayvitals_device_init_failures:increase30m and session_host:rayvitals_device_init_peer_failures:ratio30m)
-      >= 3 > 2 * host:rayvitals_device_init_failures:expected30m > host:rayvitals_device_init_failures:expected30m
-      + 5 * sqrt(host:rayvitals_device_init_failures:expected30m)) / sum by (ray_io_cluster, host) (session_host:rayvitals_device_inits:increase30m
-      and session_host:rayvitals_device_init_peer_failures:ratio30m) >= 0.1
+    expr: (host:rayvitals_device_init_failures:compared30m >= 3) / host:rayvitals_device_inits:compared30m >= 0.1
+      > 2 * (host:rayvitals_device_init_failures:expected30m / host:rayvitals_device_inits:compared30m) and (host:rayvitals_device_inits:compared30m
+      * ln((host:rayvitals_device_init_failures:compared30m / host:rayvitals_device_inits:compared30m) ^ (host:rayvitals_device_init_failures:compared30m
+      / host:rayvitals_device_inits:compared30m) * (1 - (host:rayvitals_device_init_failures:compared30m / host:rayvitals_device_inits:compared30m))
+      ^ (1 - (host:rayvitals_device_init_failures:compared30m / host:rayvitals_device_inits:compared30m))) + host:rayvitals_device_peer_inits:weighted30m
+      * ln((host:rayvitals_device_init_failures:expected30m / host:rayvitals_device_inits:compared30m) ^ (host:rayvitals_device_init_failures:expected30m
+      / host:rayvitals_device_inits:compared30m) * (1 - (host:rayvitals_device_init_failures:expected30m / host:rayvitals_device_inits:compared30m))
+      ^ (1 - (host:rayvitals_device_init_failures:expected30m / host:rayvitals_device_inits:compared30m))) - (host:rayvitals_device_inits:compared30m
+      + host:rayvitals_device_peer_inits:weighted30m) * ln(((host:rayvitals_device_init_failures:compared30m + host:rayvitals_device_peer_inits:weighted30m
+      * (host:rayvitals_device_init_failures:expected30m / host:rayvitals_device_inits:compared30m)) / (host:rayvitals_device_inits:compared30m
+      + host:rayvitals_device_peer_inits:weighted30m)) ^ ((host:rayvitals_device_init_failures:compared30m + host:rayvitals_device_peer_inits:weighted30m
+      * (host:rayvitals_device_init_failures:expected30m / host:rayvitals_device_inits:compared30m)) / (host:rayvitals_device_inits:compared30m
+      + host:rayvitals_device_peer_inits:weighted30m)) * (1 - ((host:rayvitals_device_init_failures:compared30m
+      + host:rayvitals_device_peer_inits:weighted30m * (host:rayvitals_device_init_failures:expected30m / host:rayvitals_device_inits:compared30m))
+      / (host:rayvitals_device_inits:compared30m + host:rayvitals_device_peer_inits:weighted30m))) ^ (1 - ((host:rayvitals_device_init_failures:compared30m
+      + host:rayvitals_device_peer_inits:weighted30m * (host:rayvitals_device_init_failures:expected30m / host:rayvitals_device_inits:compared30m))
+      / (host:rayvitals_device_inits:compared30m + host:rayvitals_device_peer_inits:weighted30m)))) > on (ray_io_cluster)
+      group_left () ln(15 * count by (ray_io_cluster) (host:rayvitals_device_inits:compared30m)))
   - record: rank:rayvitals_collective_missing:info
     expr: group by (ray_io_cluster, SessionName, group, rank, ip, host) ((rayvitals_collective_member unless on
       (ray_io_cluster, SessionName, group, rank) rayvitals_collective_waiting_since_timestamp_seconds and on (ray_io_cluster,
@@ -128,9 +152,9 @@ groups:
         }}{{ end }}{{ with $labels.ip }}&var-Node={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#raycollectivecrashed
   - alert: RayWorkerCrashLoop
-    expr: ((last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_stalled|node_lost"}[10m])
-      - last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_stalled|node_lost"}[15m]
-      offset 10m) >= 0 or last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_stalled|node_lost"}[10m]))
+    expr: ((last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_peer_lost|collective_stalled|node_lost"}[10m])
+      - last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_peer_lost|collective_stalled|node_lost"}[15m]
+      offset 10m) >= 0 or last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_peer_lost|collective_stalled|node_lost"}[10m]))
       >= 5 and changes(node_cause:rayvitals_root_incidents:total[10m]) >= 2) * on (ray_io_cluster, SessionName,
       ip, cause) group_right () (node_cause:rayvitals_root_incident:timestamp > bool 0)
     labels:
@@ -156,7 +180,7 @@ groups:
         $labels.ip }}&var-Node={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#raynodelost
   - alert: RayDeviceInitFailed
-    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"device_(init_failed|driver_mismatch|not_visible|busy|arch_mismatch)|device_forked"}
+    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"device_arch_mismatch|device_busy|device_driver_mismatch|device_forked|device_init_failed|device_not_visible"}
     labels:
       severity: warning
     annotations:
@@ -180,7 +204,7 @@ groups:
         }}{{ end }}{{ with $labels.ip }}&var-Node={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#raycollectivemisconfigured
   - alert: RayCollectiveSetupFailed
-    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"collective_rendezvous_failed|collective_network_error|collective_timeout"}
+    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"collective_network_error|collective_rendezvous_failed|collective_timeout"}
     labels:
       severity: warning
     annotations:
@@ -205,7 +229,7 @@ groups:
         }}{{ end }}{{ with $labels.ip }}&var-Node={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#raycollectivesetupslow
   - alert: RayWorkerCrashed
-    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"native_crash|device_kernel_fault|ray_check_failed|exited|unknown"}
+    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"device_kernel_fault|exited|native_crash|ray_check_failed|unknown"}
     labels:
       severity: warning
     annotations:
@@ -216,7 +240,7 @@ groups:
         $labels.ip }}&var-Node={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#rayworkercrashed
   - alert: RayWorkerOutOfMemory
-    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"ray_oom_kill|kernel_oom_kill|host_alloc_failed|device_oom"}
+    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"device_oom|host_alloc_failed|kernel_oom_kill|ray_oom_kill"}
     labels:
       severity: warning
     annotations:
@@ -227,7 +251,7 @@ groups:
         $labels.ip }}&var-Node={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#rayworkeroutofmemory
   - alert: RayWorkerStartFailing
-    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"worker_start_failed|runtime_env_failed|version_mismatch"}
+    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"runtime_env_failed|version_mismatch|worker_start_failed"}
     labels:
       severity: warning
     annotations:
@@ -238,10 +262,10 @@ groups:
         $labels.ip }}&var-Node={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#rayworkerstartfailing
   - alert: RayUnexpectedSignal
-    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"terminated|killed"} or (node_cause:rayvitals_root_incident:timestamp{cause=~"interrupted"}
-      unless on (ray_io_cluster, SessionName, ip) (node_signal:rayvitals_signals_received:increase10m{signal="SIGINT",
-      sender="terminal"} unless on (ray_io_cluster, SessionName, ip) node_signal:rayvitals_signals_received:increase10m{signal="SIGINT",
-      sender="external"}))
+    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"interrupted|killed|terminated"} unless on (ray_io_cluster,
+      SessionName, ip, cause) (node_cause:rayvitals_root_incident:timestamp{cause="interrupted"} and on (ray_io_cluster,
+      SessionName, ip) (node_signal:rayvitals_signals_received:increase10m{signal="SIGINT", sender="terminal"} unless
+      on (ray_io_cluster, SessionName, ip) node_signal:rayvitals_signals_received:increase10m{signal="SIGINT", sender="external"}))
     labels:
       severity: warning
     annotations:
@@ -254,7 +278,7 @@ groups:
         $labels.ip }}&var-Node={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#rayunexpectedsignal
   - alert: RayDaemonDied
-    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"agent_died|log_monitor_failed|dashboard_died|gcs_unreachable"}
+    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"agent_died|dashboard_died|gcs_unreachable|log_monitor_failed"}
     labels:
       severity: warning
     annotations:
@@ -265,7 +289,7 @@ groups:
         $labels.ip }}&var-Node={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#raydaemondied
   - alert: RayResourceExhausted
-    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"shm_exhausted|object_store_full|disk_full|resource_limit"}
+    expr: node_cause:rayvitals_root_incident:timestamp{cause=~"disk_full|object_store_full|resource_limit|shm_exhausted"}
     labels:
       severity: warning
     annotations:

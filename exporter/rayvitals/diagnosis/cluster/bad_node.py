@@ -1,92 +1,123 @@
-"""Whether one host is to blame, or the image or job that all of them share."""
+"""Whether one host is to blame, or the image or job that all of them share.
+
+The alert RayBadNode repeats `compare_hosts` in PromQL, and is built with the thresholds here.
+"""
 
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
 
-from rayvitals.causes import DEVICE_INIT_CAUSES, Cause, Role
+from rayvitals.causes import Blame, Cause, Family, Role
+from rayvitals.diagnosis.cluster.group import few
 from rayvitals.diagnosis.cluster.history import History
 from rayvitals.diagnosis.cluster.notes import Note, NoteKind
-from rayvitals.diagnosis.cluster.ranks import few
 from rayvitals.incident import Incident
 
-#: The chance of naming any host when all are alike.
-FALSE_ALARM_RATE = 0.05
-#: With thousands of attempts a trivial difference is significant too, so it must also be large.
-RATE_FACTOR = 2
-MIN_GATHERED = 3
+HOST_INIT_CAUSES = [each for each in Cause if each.family is Family.DEVICE_INIT and each.blame is Blame.HOST]
+MIN_FAILURES = 3
+MIN_PEER_INITS = 3
+#: With thousands of inits even a trivial difference is beyond chance, so it must also be large.
+MIN_RATE, RATE_FACTOR = 0.1, 2
+#: The least likelihood ratio, for each host compared: the more hosts, the likelier that one is unlucky.
+ODDS_PER_HOST = 15
 GATHERED_SHARE = 0.8
 DEVICE_INIT = "device initialisation"
 
 
+class Inits(NamedTuple):
+    """The device inits of one host in one session, and those of the session's other hosts."""
+
+    tried: int
+    failed: int
+    peers_tried: int
+    peers_failed: int
+
+
 def blame(incidents: Sequence[Incident], history: History) -> list[Note]:
-    """`incidents` are not yet folded across nodes, so that each still has its own."""
-    by_rate = compare_hosts(history.device_users.values())
+    """`incidents` must not be folded across nodes yet, so that each still names its own node."""
+    by_rate = compare_hosts(_device_inits(history))
     hosts = {node.host for node in history.nodes.values() if node.node_id}
     if len(hosts) == 1 and len({node.ip for node in history.nodes.values()}) == 1:
         return by_rate
     return by_rate + [note for what, note in _gatherings(incidents) if not (by_rate and what == DEVICE_INIT)]
 
 
-def compare_hosts(attempts: Iterable[tuple[str, bool]]) -> list[Note]:
-    """Each attempt is one process, with its host and whether it failed: retries in it are not independent."""
-    tried, failed = Counter[str](), Counter[str]()
-    for host, has_failed in attempts:
-        tried[host] += 1
-        failed[host] += has_failed
-    if len(tried) < 2 or not failed.total():
-        return []
-    rates = {host: failed[host] / tried[host] for host in tried}
-    all_tried, all_failed = tried.total(), failed.total()
+def _device_inits(history: History) -> Iterator[tuple[str, str, bool]]:
+    """A failure counts only if it was an incident: a CPU worker may try CUDA and carry on."""
+    roots = {(by, each.cause) for each, by, _ in history.reported.values() if each.role is Role.ROOT}
+    for node, causes in history.device_users.values():
+        failed = any(cause in HOST_INIT_CAUSES and (node, cause) in roots for cause in causes)
+        if failed or not causes:
+            yield node.session, node.host, failed
+
+
+def compare_hosts(inits: Iterable[tuple[str, str, bool]]) -> list[Note]:
+    """Takes the session and host of each process that initialised a device, and whether it failed."""
+    tried: dict[str, Counter[str]] = defaultdict(Counter)
+    failed: dict[str, Counter[str]] = defaultdict(Counter)
+    for session, host, has_failed in inits:
+        tried[session][host] += 1
+        failed[session][host] += has_failed
+    by_host: dict[str, list[Inits]] = defaultdict(list)
+    for session, hosts in tried.items():
+        all_tried, all_failed = hosts.total(), failed[session].total()
+        for host, count in hosts.items():
+            if all_tried - count >= MIN_PEER_INITS:
+                own = failed[session][host]
+                by_host[host].append(Inits(count, own, all_tried - count, all_failed - own))
     notes = []
-    for host in sorted(rates, key=lambda host: (-rates[host], host)):
-        others_tried, others_failed = all_tried - tried[host], all_failed - failed[host]
-        if rates[host] < RATE_FACTOR * others_failed / others_tried:
-            continue
-        # Every host is tested, so each gets its share of the false alarms (Bonferroni).
-        if fisher_tail(failed[host], tried[host], all_failed, all_tried) * len(tried) <= FALSE_ALARM_RATE:
+    for host, sessions in sorted(by_host.items()):
+        if _stands_out(sessions, len(by_host)):
+            total = Inits(*map(sum, zip(*sessions, strict=True)))
             text = (
-                f"Bad node: device initialisation failed in {failed[host]} of {tried[host]} processes on "
-                f"{host}, against {others_failed} of {others_tried} on the other hosts. "
+                f"Bad node: {DEVICE_INIT} failed in {total.failed} of {total.tried} processes on "
+                f"{host}, against {total.peers_failed} of {total.peers_tried} on the other hosts. "
                 f"Drain {host} and run `rayvitals doctor` on it."
             )
             notes.append(Note(NoteKind.BAD_NODE, text, (host,)))
-    if not notes and min(rates.values()) * RATE_FACTOR >= max(rates.values()):
-        text = (
-            f"Every host fails alike: device initialisation failed in {all_failed} of {all_tried} processes "
-            f"on {few(sorted(tried))}. Suspect the image or the job, not a node."
-        )
-        notes.append(Note(NoteKind.ALL_NODES_FAIL, text, tuple(sorted(tried))))
-    return notes
+    return notes or _all_fail_alike(sum(tried.values(), Counter()), sum(failed.values(), Counter()))
 
 
-def fisher_tail(failed: int, tried: int, all_failed: int, all_tried: int) -> float:
-    """Fisher's exact test, one-sided: the chance that luck deals a host this many failures or more."""
+def _stands_out(sessions: Sequence[Inits], hosts: int) -> bool:
+    """A likelihood-ratio test (G-test) of the host's failure rate against its peers'."""
+    tried, failed = sum(each.tried for each in sessions), sum(each.failed for each in sessions)
+    rate = failed / tried
+    # Each session's peers weigh as much as the host's work there, so one broken job blames no host.
+    peer_rate = sum(each.tried * each.peers_failed / each.peers_tried for each in sessions) / tried
+    peers = tried**2 / sum(each.tried**2 / each.peers_tried for each in sessions)
+    if failed < MIN_FAILURES or rate < MIN_RATE or rate <= RATE_FACTOR * peer_rate:
+        return False
+    shared_rate = (tried * rate + peers * peer_rate) / (tried + peers)
+    apart = _log_likelihood(tried, rate) + _log_likelihood(peers, peer_rate)
+    return apart - _log_likelihood(tried + peers, shared_rate) > math.log(ODDS_PER_HOST * hosts)
 
-    def log_choose(n: int, k: int) -> float:
-        return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
 
-    ways = log_choose(all_tried, tried)
-    return math.fsum(
-        math.exp(log_choose(all_failed, k) + log_choose(all_tried - all_failed, tried - k) - ways)
-        for k in range(failed, min(tried, all_failed) + 1)
+def _log_likelihood(inits: float, rate: float) -> float:
+    return inits * math.log(rate**rate * (1 - rate) ** (1 - rate))
+
+
+def _all_fail_alike(tried: Counter[str], failed: Counter[str]) -> list[Note]:
+    rates = [failed[host] / tried[host] for host in tried]
+    if len(rates) < 2 or not failed.total() or max(rates) > RATE_FACTOR * min(rates):
+        return []
+    text = (
+        f"Every host fails alike: {DEVICE_INIT} failed in {failed.total()} of {tried.total()} processes "
+        f"on {few(sorted(tried))}. Suspect the image or the job, not a node."
     )
+    return [Note(NoteKind.ALL_NODES_FAIL, text, tuple(sorted(tried)))]
 
 
 def _gatherings(incidents: Iterable[Incident]) -> Iterator[tuple[str, Note]]:
-    """Counts alone, for logs that do not say how often each node tried."""
+    """Compares failure counts alone, for logs that do not say how often each node tried."""
     failures: dict[str, Counter[str | None]] = defaultdict(Counter)
     for incident in incidents:
-        if incident.role is Role.ROOT and incident.cause not in (
-            Cause.APPLICATION_ERROR,
-            Cause.COLLECTIVE_STALLED,
-            Cause.DEVICE_FORKED,
-        ):
-            what = DEVICE_INIT if incident.cause in DEVICE_INIT_CAUSES else str(incident.cause)
+        if incident.role is Role.ROOT and incident.cause.blame not in (Blame.JOB, Blame.PEER):
+            what = DEVICE_INIT if incident.cause.family is Family.DEVICE_INIT else str(incident.cause)
             failures[what][incident.host or incident.node] += incident.count
     for what, by_node in failures.items():
         [(node, count)], total = by_node.most_common(1), by_node.total()
-        if node and count >= MIN_GATHERED and count >= GATHERED_SHARE * total:
+        if node and count >= MIN_FAILURES and count >= GATHERED_SHARE * total:
             share = f"all {count}" if count == total else f"{count} of the {total}"
             text = (
                 f"Failures gather on one node: {share} {what} failures are on {node}. If other nodes ran "

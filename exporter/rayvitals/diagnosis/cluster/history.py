@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 from rayvitals import events
 from rayvitals.causes import Cause, Routine
-from rayvitals.diagnosis.cluster.ranks import Member
+from rayvitals.diagnosis.cluster.group import Group, Member
 from rayvitals.incident import Incident
 from rayvitals.node import Node
 
 MAX_INCIDENTS = 20_000
-MAX_LIVES = 100_000
+MAX_WORKERS = 100_000
 MAX_DEVICE_USERS = 200_000
 MAX_RANKS = 50_000
 
 
 @dataclass(frozen=True, slots=True)
-class Life:
+class Worker:
     node: Node
     pid: int
     name: str | None
@@ -29,22 +29,31 @@ class Life:
     incident_id: str | None = None
 
 
+class Revision(NamedTuple):
+    """Orders the states of one incident: the greater is the newer."""
+
+    occurrences: int
+    #: An amendment can be dated before the report that it corrects.
+    amended: bool
+    time: float
+    recovered: bool
+
+
 class Reported(NamedTuple):
     incident: Incident
     #: The node whose journal holds it, which for a lost node is the head.
     by: Node
-    #: The greater of two is the newer state.
-    progress: tuple[int, float, bool]
+    revision: Revision
 
 
 @dataclass
 class History:
     nodes: dict[tuple[str, str], Node] = field(default_factory=dict)
     reported: dict[str, Reported] = field(default_factory=dict)
-    lives: dict[str, Life] = field(default_factory=dict)
-    #: By life id: the process's host, and whether its device ever failed to initialise.
-    device_users: dict[str, tuple[str, bool]] = field(default_factory=dict)
-    groups: dict[str, dict[int, Member]] = field(default_factory=dict)
+    workers: dict[str, Worker] = field(default_factory=dict)
+    #: By process: its node, and the causes for which its device failed to initialise.
+    device_users: dict[str, tuple[Node, tuple[Cause, ...]]] = field(default_factory=dict)
+    groups: dict[str, Group] = field(default_factory=dict)
     #: By node and library: when it was seen, and the version.
     versions: dict[Node, dict[str, tuple[float, str]]] = field(default_factory=dict)
     #: What was left out to keep memory bounded.
@@ -62,14 +71,14 @@ class History:
         match event:
             case events.IncidentReported():
                 self._add_incident(node, event)
-            case events.WorkerSpawned(process=process) if process.life_id not in self.lives:
-                self._add_life(process.life_id, Life(node, process.pid, process.name, process.started))
+            case events.WorkerSpawned(process=process) if process.life_id not in self.workers:
+                self._add_worker(process.life_id, Worker(node, process.pid, process.name, process.started))
             case events.WorkerExited(process=process):
                 outcome = event.cause or event.routine
-                life = Life(
+                worker = Worker(
                     node, process.pid, process.name, process.started, event.time, outcome, event.incident_id
                 )
-                self._add_life(process.life_id, life)
+                self._add_worker(process.life_id, worker)
             case events.DeviceInitTimed() | events.DeviceInitFailed():
                 self._add_device_user(node, event.process.life_id, event.cause)
             case events.RankChanged():
@@ -79,38 +88,37 @@ class History:
 
     def _add_incident(self, node: Node, event: events.IncidentReported) -> None:
         incident = event.incident
-        progress = (incident.count, event.time, incident.recovered)
+        revision = Revision(incident.count, not event.added, event.time, incident.recovered)
         if known := self.reported.get(incident.id):
-            if progress < known.progress:
+            if revision < known.revision:
                 return
         else:
             # A flood of exceptions in user code must leave room for the faults.
             limit = MAX_INCIDENTS // 2 if incident.cause is Cause.APPLICATION_ERROR else MAX_INCIDENTS
             if not self._has_room("incidents", len(self.reported), limit):
                 return
-        self.reported[incident.id] = Reported(incident, node, progress)
+        self.reported[incident.id] = Reported(incident, node, revision)
 
-    def _add_life(self, life_id: str, life: Life) -> None:
-        limit = MAX_LIVES if isinstance(life.outcome, Cause) else MAX_LIVES * 4 // 5
-        if life_id in self.lives or self._has_room("worker lives", len(self.lives), limit):
-            self.lives[life_id] = life
+    def _add_worker(self, life_id: str, worker: Worker) -> None:
+        limit = MAX_WORKERS if isinstance(worker.outcome, Cause) else MAX_WORKERS * 4 // 5
+        if life_id in self.workers or self._has_room("workers", len(self.workers), limit):
+            self.workers[life_id] = worker
 
     def _add_device_user(self, node: Node, life_id: str, cause: Cause | None) -> None:
-        # Forking after init is the job's doing, and says nothing about the host.
-        if cause is Cause.DEVICE_FORKED:
-            return
-        known = self.device_users.get(life_id)
+        known = life_id in self.device_users
         if known or self._has_room("device initialisations", len(self.device_users), MAX_DEVICE_USERS):
-            self.device_users[life_id] = (node.host, cause is not None or bool(known and known[1]))
+            _, failures = self.device_users.get(life_id, (node, ()))
+            self.device_users[life_id] = (node, (*{*failures, cause},) if cause else failures)
 
     def _add_rank(self, node: Node, event: events.RankChanged) -> None:
-        member = self.groups.get(event.group, {}).get(event.rank)
-        if member is None:
+        group = self.groups.get(event.group) or Group(event.group, node.session, event.process.job_id)
+        if event.rank not in group.members:
             if not self._has_room("ranks", self._ranks, MAX_RANKS):
                 return
             self._ranks += 1
-            member = self.groups.setdefault(event.group, {})[event.rank] = Member(event.rank, node)
-        member.add(node, event)
+            self.groups[group.name] = group
+            group.members[event.rank] = Member(event.rank, node)
+        group.members[event.rank].add(node, event)
         self._add_versions(node, event.time, event.versions)
 
     def _add_versions(self, node: Node, time: float, versions: dict[str, str]) -> None:

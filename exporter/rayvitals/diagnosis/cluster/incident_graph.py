@@ -1,4 +1,4 @@
-"""A set of incidents, and the two things that linking does to them: one follows, or joins, another."""
+"""A set of incidents, in which one can be marked as the consequence of another, or merged into it."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -18,7 +18,7 @@ def pids_of(incident: Incident) -> tuple[int, ...]:
     return tuple(dict.fromkeys(filter(None, (incident.pid, *incident.pids))))
 
 
-class Links:
+class IncidentGraph:
     def __init__(self, incidents: Iterable[Incident]) -> None:
         self.incidents = {incident.id: incident for incident in incidents}
         self._joined: dict[str, str] = {}
@@ -30,7 +30,7 @@ class Links:
         return self.incidents.get(incident_id) if incident_id else None
 
     def origin(self, incident: Incident) -> Incident:
-        """The far end of its chain of causes."""
+        """The first cause in the chain that led to the incident."""
         passed = {incident.id}
         while (cause := self.find(incident.caused_by)) and cause.id not in passed:
             passed.add(cause.id)
@@ -45,14 +45,14 @@ class Links:
             self.update(replace(incident, role=Role.CASCADE, caused_by=root.id))
 
     def join(self, kept: Incident, other: Incident) -> None:
-        """Two reports of one failure."""
+        """Merges two reports of one failure."""
         kept = self.incidents[kept.id]
         self._joined[other.id] = kept.id
         del self.incidents[other.id]
         self.update(_with_evidence(kept, other.evidence))
 
     def repeat(self, kept: Incident, other: Incident) -> None:
-        """The same failure in another process."""
+        """Counts `other` as the same failure in another process."""
         self.join(kept, replace(other, evidence=(_also(other),)))
         kept = self.incidents[kept.id]
         times = [time for one in (kept, other) for time in (one.time, one.last_time) if time is not None]

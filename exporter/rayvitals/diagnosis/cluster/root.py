@@ -1,27 +1,44 @@
-"""Which incident best explains a failure."""
+"""The one choice of a root: which incident best explains a failure."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 
-from rayvitals.causes import Cause, Component, Role
+from rayvitals.causes import Cause, Certainty, Component, Family, Kind, Role
+from rayvitals.diagnosis.cluster.group import Group
 from rayvitals.incident import Incident
-from rayvitals.rules.precedence import explains
 
 
-def best_first(incidents: Sequence[Incident]) -> list[Incident]:
-    # A job whose group is broken hangs until someone stops it.
-    hung = any(each.group and each.role is Role.ROOT and not each.recovered for each in incidents)
+def best_first(incidents: Iterable[Incident], group: Group | None = None) -> list[Incident]:
+    """The root comes first, and incidents that are equally good keep their order.
+
+    Pass `group` if all the incidents hit that collective group, and so belong to one failure.
+    """
+    listed = list(incidents)
+    # A job whose group is broken hangs until someone stops it, so the stop is not why it failed.
+    hung = any(each.group and each.role is Role.ROOT and not each.recovered for each in listed)
 
     def standing(incident: Incident) -> tuple[int, ...]:
+        if group:
+            # gloo and NCCL abort the process when a peer goes away.
+            doubtful = incident.cause is Cause.COLLECTIVE_CRASH and incident.signal == "SIGABRT"
+        else:
+            # Tasks raise exceptions all the time, which may have nothing to do with a fault beside them.
+            doubtful = incident.cause is Cause.APPLICATION_ERROR
         return (
+            not (group and _healthy_ranks_see(incident.cause)),
             incident.role is Role.ROOT,
             not incident.recovered,
             not (hung and _stops_the_job(incident)),
-            incident.cause is not Cause.APPLICATION_ERROR,
-            explains(incident.cause),
-            incident.count,
+            not doubtful,
+            incident.cause.precedence,
+            incident.certainty is Certainty.OBSERVED,
+            group.failed_at_once(incident) if group else incident.count,
         )
 
-    return sorted(incidents, key=standing, reverse=True)
+    return sorted(listed, key=standing, reverse=True)
+
+
+def _healthy_ranks_see(cause: Cause) -> bool:
+    return cause.family is Family.COLLECTIVE and cause.after_peer and cause.kind is not Kind.CRASH
 
 
 def _stops_the_job(incident: Incident) -> bool:

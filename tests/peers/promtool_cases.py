@@ -1,0 +1,56 @@
+"""Series and a runner for `promtool test rules`.
+
+Samples are a minute apart, and promtool's clock starts at zero.
+"""
+
+import subprocess
+
+import yaml
+
+from tests.harness.boards import RULES
+from tests.harness.prometheus import program
+
+A, B, C = "192.0.2.1", "192.0.2.2", "192.0.2.3"
+HOSTS = {A: "node-a", B: "node-b", C: "node-c"}
+ON_A = {"SessionName": "s", "ip": A, "host": "node-a"}
+#: The minute at which things go wrong.
+T = 60
+
+
+def series(name, values, ip=A, **labels):
+    labels = {"SessionName": "s", "ip": ip, "instance": f"{ip}:1", **labels}
+    return foreign(f"rayvitals_{name}", values, **labels)
+
+
+def foreign(name, values, **labels):
+    matchers = ",".join(f'{key}="{value}"' for key, value in labels.items())
+    return [{"series": f"{name}{{{matchers}}}", "values": values}]
+
+
+def born(value, minute=T, lasts=30):
+    return f"_x{minute} {value}x{lasts} stale"
+
+
+def node(ip=A, values="1x120", **labels):
+    return series("node_info", values, ip, **{"host": HOSTS[ip], **labels})
+
+
+def incident(cause, ip=A, role="root", minute=T, lasts=30, **labels):
+    timestamp = born(minute * 60, minute, lasts)
+    return series("last_incident_timestamp_seconds", timestamp, ip, cause=cause, role=role, **labels)
+
+
+def inits(ip, ok=0, failed=0, cause="device_init_failed", minute=T, lasts=30, **labels):
+    found = series("device_init_seconds_count", born(ok, minute, lasts), ip, outcome="ok", **labels)
+    if failed:
+        count = born(failed, minute, lasts)
+        found += series("device_init_failures_total", count, ip, cause=cause, device="0", **labels)
+        found += incident(cause, ip, minute=minute, lasts=lasts, **labels)
+    return found
+
+
+def check_in_promtool(test, folder):
+    path = folder / "case.yml"
+    path.write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": [test]}))
+    done = subprocess.run([program("promtool"), "test", "rules", path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
