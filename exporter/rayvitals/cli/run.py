@@ -41,7 +41,9 @@ def run(args: argparse.Namespace) -> int:
     else:
         # Whatever goes wrong with the summary, the command's status stands.
         try:
-            print(_summary(notes, began), file=sys.stderr, flush=True)
+            from rayvitals.explain.terminal import show
+
+            show(_summary(notes, began), err=True)
         except (Exception, KeyboardInterrupt) as error:
             with suppress(OSError):
                 print(f"rayvitals: no summary ({error!r}); try `rayvitals explain`.", file=sys.stderr)
@@ -60,6 +62,7 @@ def _notes_file() -> str | None:
 
 
 def _summary(notes: str | None, began: float) -> str:
+    from rayvitals.diagnosis.cluster.root import best_first
     from rayvitals.explain import read_report
     from rayvitals.explain.terminal import render
 
@@ -77,13 +80,14 @@ def _summary(notes: str | None, began: float) -> str:
         return "rayvitals: no agent watches this Ray. Start it with RAYVITALS=1, or run `rayvitals agent`."
     report = read_report(watched or sessions, read_settings(os.environ))
     jobs = {None, *(value for kind, value, _ in noted if kind == "job")}
-    ours = tuple(
+    # Other jobs on a shared cluster must not sway the choice of this command's root.
+    ours = best_first(
         incident
         for incident in report.incidents
         if started or (incident.job_id in jobs and (incident.last_time or began) >= began)
     )
-    report = replace(report, incidents=ours, notes=report.notes if ours else ())
-    text = render(report, brief=True, color=sys.stderr.isatty() and "NO_COLOR" not in os.environ)
+    report = replace(report, incidents=tuple(ours), notes=report.notes if ours else ())
+    text = render(report, brief=True, color=True)
     return f"{text}\nrayvitals: details: rayvitals explain {sessions[-1]}" if ours else text
 
 

@@ -10,13 +10,8 @@ _HEIGHT = {cause: 2 * (len(Cause) + cause.precedence) for cause in Cause}
 _VAGUE_CEILING = _HEIGHT[Cause.GCS_UNREACHABLE] + 1
 
 
-def explains(cause: Cause) -> int:
-    """Higher is a better candidate for the root among several incidents."""
-    return _HEIGHT[cause]
-
-
 def weight(finding: Finding) -> tuple[int, int]:
-    height = explains(finding.cause)
+    height = _HEIGHT[finding.cause]
     if finding.cause is Cause.UNKNOWN:
         # Within one process, any named cause says more than a bare death.
         return (0, -finding.vague)

@@ -46,10 +46,7 @@ class Verdict:
 
 def conclude(history: History, consoles: Sequence[Sequence[Incident]] = ()) -> Verdict:
     separate = combine(history, consoles)
-    incidents = [_masked(incident) for incident in link(separate, history)]
-    # A lone console's reader saw the order of its lines, and has already put the root first.
-    if history.reported or len(consoles) != 1:
-        incidents = best_first(incidents)
+    incidents = best_first(map(_masked, link(separate, history)))
     jobs = find_jobs(incidents, history.groups.values())
     followers = {incident.id for incident in incidents if incident.caused_by}
     unexplained = [incident for incident in separate if incident.id not in followers]
