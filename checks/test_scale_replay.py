@@ -46,14 +46,14 @@ def test_a_million_lives_are_each_counted_once_in_flat_memory(tmp_path):
         )
         for first in range(0, LIVES, A_TURN):
             now += 1
-            loop.turn([fact for number in range(first, first + A_TURN) for fact in life(number, now)])
+            loop.tick([fact for number in range(first, first + A_TURN) for fact in life(number, now)])
             # This is far faster than a real node, and would overrun the journal's backlog.
             if first % (10 * A_TURN) == 0:
                 sink.flush()
                 wait_for(sink.is_settled, "the journal")
             if (first + A_TURN) % (LIVES // 10) == 0:
                 memory.append(round(psutil.Process().memory_info().rss / 1e6))
-        loop.turn(last=True)
+        loop.tick(last=True)
         sink.close(30)
         checkpoint.close()
 

@@ -157,10 +157,6 @@ class SignalReceived(ProcessFact):
     fatal: bool = False
     #: Worked out from its effects, so the time is late and it may be one that is already known.
     hearsay: bool = False
-    indirect: bool = False
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "hearsay", self.hearsay or self.indirect)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -31,9 +31,9 @@ def checkpoint(folder):
 
 def reread(folder):
     checkpoint = Checkpoint(folder, "n")
-    state, ticks = checkpoint.read_copy(lambda _: None), list(checkpoint.read_ticks())
+    copy, ticks = checkpoint.read_copy(), list(checkpoint.read_ticks())
     checkpoint.close()
-    return state, ticks, dict(checkpoint.cursors)
+    return copy and copy.diagnosis, ticks, dict(checkpoint.cursors)
 
 
 def test_the_copy_the_ticks_and_the_cursors_come_back(folder, checkpoint):

@@ -6,7 +6,7 @@ import pytest
 
 from rayvitals.causes import Cause
 from rayvitals.events import WorkerExited
-from rayvitals.sources.processes.daemons import command_line, component
+from rayvitals.sources.processes.table import command_line, component
 from tests.harness.cluster import NEWEST, OLD_KERNEL, OLDEST, Cluster, exhaustive
 from tests.harness.waiting import wait_for
 

@@ -13,8 +13,8 @@ from rayvitals.causes import Component
 from rayvitals.node import Node
 from rayvitals.plugin.boot import flags
 from rayvitals.sources.files.tail import Chunk, Tail
-from rayvitals.sources.processes.daemons import command_line, component
 from rayvitals.sources.processes.hidden_raylet import socket_listed, state_is_fresh
+from rayvitals.sources.processes.table import command_line, component
 from rayvitals.sources.ray_logs import raylet_log
 from rayvitals.sources.ray_logs.entries import entries
 from rayvitals.system.private_files import Folder

@@ -18,9 +18,9 @@ from rayvitals.sinks.metrics.sink import Metrics
 from rayvitals.sinks.sink import Sink
 from rayvitals.sources.source import Source
 
-#: A busy log is read in batches, and a crowd of deaths too, though sooner.
+#: The least time between ticks, so that busy logs are read in batches. Deaths have the shorter one.
 BATCH_SECONDS, URGENT_BATCH_SECONDS = 0.1, 0.01
-#: Ray marks every task in its worker's output, so a busy node's logs never rest.
+#: The same while nothing is concluded. Ray marks each task in its worker's output, so logs keep changing.
 CALM_BATCH_SECONDS = 0.25
 LONGEST_WAIT = 1.0
 RETRY_SECONDS = 2.0
@@ -98,9 +98,8 @@ class Loop:
         waits = [self._guard(source.name, source.wait_seconds) for source in working]
         if (due := self.diagnosis.next_due()) is not None:
             waits.append(due - self._clock().steady)
-        wake = time.monotonic() + min(
-            [at_most or LONGEST_WAIT, *(wait for wait in waits if wait is not None)]
-        )
+        soonest = min([at_most or LONGEST_WAIT, *(wait for wait in waits if wait is not None)])
+        wake = time.monotonic() + soonest
         descriptors = [self._guard(source.name, source.fileno) for source in working]
         urgent = descriptors[:1] if working[:1] == self._sources[:1] else []
         since = self._clock().steady - self._last_tick
@@ -111,12 +110,10 @@ class Loop:
 
     def _keep_a_copy(self) -> None:
         now = self._clock()
-        if self._checkpoint.wants_a_copy(
-            now, lambda: all(self._guard(s.name, s.is_settled) for s in self.sinks)
-        ):
-            self._guard(
-                "checkpoint", self._checkpoint.write_copy, self.diagnosis.state, self._metrics.save(), now
-            )
+        settled = (self._guard(sink.name, sink.is_settled) for sink in self.sinks)
+        if self._checkpoint.wants_a_copy(now, lambda: all(settled)):
+            saved = self._metrics.save()
+            self._guard("checkpoint", self._checkpoint.write_copy, self.diagnosis.state, saved, now)
 
     def _poll(self, source: Source) -> list[Fact]:
         now = self._clock()
@@ -172,7 +169,9 @@ class Loop:
         for source in self._sources if concluded else ():
             self._guard(source.name, source.learn, concluded)
         reports = (event for event in concluded if isinstance(event, events.IncidentReported))
-        if self.diagnosis.state.node_failure and any(report.incident.role is Role.ROOT for report in reports):
+        if self.diagnosis.state.status.failure and any(
+            report.incident.role is Role.ROOT for report in reports
+        ):
             for sink in self.sinks:
                 self._guard(sink.name, sink.flush)
 

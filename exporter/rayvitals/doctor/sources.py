@@ -1,6 +1,5 @@
 """Which of our sources work on this node, and what would enable the rest."""
 
-import importlib
 import os
 import site
 import time
@@ -12,9 +11,9 @@ from rayvitals.causes import Cause, SourceState
 from rayvitals.doctor.check import Check, Status
 from rayvitals.facts import DeviceFault, SourceReport
 from rayvitals.settings import Settings, switch
-from rayvitals.sources.kernel.log import KMSG, KernelLogSource
-from rayvitals.sources.kernel.tracefs import tracefs_root
-from rayvitals.sources.processes.exit_status import exit_status_available
+from rayvitals.settings.sources import SourceName
+from rayvitals.sources.kernel.log import KernelLogSource
+from rayvitals.sources.registry import REGISTRY, kernel_log_path
 from rayvitals.sources.rule_files import load_rulebook
 
 RECENT_SECONDS = 3600
@@ -40,16 +39,11 @@ def check_sources(env: Mapping[str, str], settings: Settings) -> Iterator[Check]
     ]
     for name in sorted(settings.disabled):
         yield Check(name, Status.INFO, "It is switched off.", "Take it out of RAYVITALS_DISABLE.")
-    if "probe" not in settings.disabled:
-        yield _signal_handler()
-    if "exit_status" not in settings.disabled:
-        yield _optional(
-            "exit_status", exit_status_available(), "Exact exit statuses", "They need Linux 6.15."
-        )
-    if "kernel" not in settings.disabled:
-        needs = "They need root, and tracefs mounted at /sys/kernel/tracing."
-        yield _optional("tracefs", tracefs_root() is not None, "The senders of SIGKILL", needs)
-        yield from _kernel_log(env.get("RAYVITALS_KERNEL_LOG") or KMSG)
+    for source in SourceName:
+        if (ability := REGISTRY[source].ability) and source.switch not in settings.disabled:
+            yield _optional(source.value, ability.works(), ability.what, ability.fix)
+    if SourceName.KERNEL not in settings.disabled:
+        yield from _kernel_log(kernel_log_path(env))
 
 
 def _optional(name: str, works: bool, what: str, fix: str) -> Check:
@@ -71,16 +65,6 @@ def _switched_on(value: str) -> Check:
 def _writable(folder: Path) -> bool:
     nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
     return nearest.is_dir() and os.access(nearest, os.W_OK)
-
-
-def _signal_handler() -> Check:
-    try:
-        importlib.import_module("rayvitals.probe._last_words")
-        built = True
-    except ImportError:
-        built = False
-    fix = "Reinstall the package where there is a C compiler."
-    return _optional("probe", built, "The senders of SIGTERM, SIGINT and SIGHUP", fix)
 
 
 def _kernel_log(path: str) -> Iterator[Check]:

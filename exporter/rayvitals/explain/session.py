@@ -12,6 +12,7 @@ from rayvitals.events import Event, IncidentReported
 from rayvitals.facts import Fact, ProcessFact
 from rayvitals.node import Node
 from rayvitals.rules.matching import Rulebook
+from rayvitals.settings.sources import SourceName
 from rayvitals.sources.files.log_folder import OwnFile, own_file
 from rayvitals.sources.files.tail import LONGEST_LINE, Chunk
 from rayvitals.sources.output.text import ENDING_BYTES, ending_facts, output_facts
@@ -25,7 +26,7 @@ _NEVER_DATED = 1.0
 _OUTPUT_FACTS = 16
 _ENTRY_STARTS = (b"\n[", b"\n{")
 _SESSION = re.compile(r"session_\d")
-#: No more than its log tells that a raylet ended.
+#: In a saved session, these are the only signs that a raylet ended.
 _RAYLET_ENDINGS = (facts.NodeStopping, facts.RayletGaveUp, facts.Crashed, facts.OutputMatched)
 
 
@@ -82,7 +83,7 @@ class SessionReplay:
             diagnosis = Diagnosis(node, stall_seconds=float("inf"))
             dated = _dated(_judgeable(found))
             end = max((fact.time for fact in dated), default=0.0)
-            records += [node, *map(_honest, diagnosis.step(dated, Moment(end, end), last=True))]
+            records += [node, *map(_without_made_up_date, diagnosis.step(dated, Moment(end, end), last=True))]
         return records
 
     def _end_file(self) -> None:
@@ -121,16 +122,14 @@ class SessionReplay:
         if said := raylet_log.identity(found):
             self._node_of[name] = replace(self._unnamed, node_id=said[0], ip=said[1], host=said[2] or said[1])
         # With every part, since the one that holds its start may have been rotated away.
-        known.append(
-            facts.ProcessStarted(time=found[0].time, source="processes", pid=pid, component=Component.RAYLET)
-        )
+        known.append(_started(found[0].time, pid, Component.RAYLET))
         new = [*raylet_log.raylet_facts(found, pid), *last_words(found, pid, self._rulebook)]
         self._raylet_of |= {
             fact.pid: name for fact in new if isinstance(fact, facts.ProcessStarted) and fact.pid
         }
         known += new
         known += (
-            facts.ProcessEnded(time=fact.time + 0.001, source="ray_logs", pid=pid, seen=False)
+            facts.ProcessEnded(time=fact.time + 0.001, source=SourceName.RAY_LOGS, pid=pid, seen=False)
             for fact in new
             if isinstance(fact, _RAYLET_ENDINGS)
         )
@@ -144,7 +143,12 @@ def _about(file: OwnFile) -> dict[str, object]:
     return {"time": _UNDATED, "pid": file.pid, "worker_id": file.worker_id}
 
 
-def _honest(event: Event) -> Event:
+def _started(time: float, pid: int, component: Component, worker_id: str | None = None) -> Fact:
+    source = SourceName.PROCESSES
+    return facts.ProcessStarted(time=time, source=source, pid=pid, component=component, worker_id=worker_id)
+
+
+def _without_made_up_date(event: Event) -> Event:
     """Where no log has a date, the one that stood in for it is not shown."""
     if isinstance(event, IncidentReported) and event.incident.time == _NEVER_DATED:
         return replace(event, incident=replace(event.incident, time=None, last_time=None))
@@ -181,17 +185,11 @@ def _dated(found: list[Fact]) -> list[Fact]:
             fact = replace(fact, time=time)
             if fact.pid is not None and fact.pid not in started:
                 started.add(fact.pid)
-                dated.append(
-                    facts.ProcessStarted(
-                        time=time,
-                        source="processes",
-                        component=Component.WORKER,
-                        pid=fact.pid,
-                        worker_id=fact.worker_id,
-                    )
-                )
+                dated.append(_started(time, fact.pid, Component.WORKER, fact.worker_id))
             # A banner in its output that no log bears out may be of a program that it ran.
-            if isinstance(fact, facts.Crashed) and (fact.source == "ray_logs" or fact.pid not in logged):
+            if isinstance(fact, facts.Crashed) and (
+                fact.source == SourceName.RAY_LOGS or fact.pid not in logged
+            ):
                 dated.append(facts.ProcessEnded(time=time, source=fact.source, pid=fact.pid, seen=False))
         dated.append(fact)
     return dated

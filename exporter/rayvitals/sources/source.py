@@ -24,7 +24,7 @@ class Source(Protocol):
         return None
 
     def poll(self, now: float) -> Iterable[Fact]:
-        """What is new. Called at every turn of the loop, so it is cheap when nothing is.
+        """What is new. Called at every tick of the loop, so it is cheap when nothing is.
 
         The first call, and any change of state, yields a SourceReport.
         """

@@ -103,7 +103,7 @@ def test_an_otlp_endpoint_that_returns_gets_each_worker_once(node, fault):
             "OTEL_BSP_SCHEDULE_DELAY": "50",
             "OTEL_EXPORTER_OTLP_TIMEOUT": "20" if fault == "slow" else "1",
         }
-        endpoint.status = 403 if fault == "refusing" else 200
+        endpoint.status = 503 if fault == "refusing" else 200
         if fault == "slow":
             endpoint.answers.clear()
         if fault != "down":
@@ -161,7 +161,7 @@ def test_logs_that_are_rotated_truncated_or_deleted_lose_no_exit(node, upset):
 
 
 def test_a_spool_folder_that_was_deleted_is_followed_when_it_returns(node):
-    node.prelude = "from rayvitals.sources import spool; spool.SWEEP_SECONDS = 0.2"
+    node.prelude = "from rayvitals.sources.spool import source; source.SWEEP_SECONDS = 0.2"
     node.start_agent()
     node.spools.rmdir()
     worker = node.spawn()
@@ -208,10 +208,10 @@ def test_a_clock_step_ends_no_life_and_delays_no_verdict(node, step):
 @pytest.mark.parametrize(
     ("name", "part"),
     [
-        ("worker_output", ("sources.worker_output", "WorkerOutput", "poll")),
-        ("ray_logs", ("sources.ray_logs", "RayLogs", "poll")),
-        ("probe", ("sources.spool", "Spools", "__init__")),
-        ("oom_counters", ("sources.oom_counters", "OomCounters", "wait_seconds")),
+        ("worker_output", ("sources.output.source", "WorkerOutput", "poll")),
+        ("ray_logs", ("sources.ray_logs.source", "RayLogs", "poll")),
+        ("probe", ("sources.spool.source", "Spools", "__init__")),
+        ("oom_counters", ("sources.kernel.oom_counters", "OomCounters", "wait_seconds")),
         ("console", ("sinks.console", "Console", "handle")),
     ],
 )
@@ -238,7 +238,7 @@ def test_a_ray_without_our_hook_or_its_log_is_unavailable_not_broken(node):
 def test_without_inotify_and_pidfds_the_verdicts_are_the_same(node):
     node.prelude = (
         "import os; del os.pidfd_open\n"
-        "from rayvitals.sources import folder_watch; folder_watch._watch = lambda folder: None"
+        "from rayvitals.sources.files import folder_watch; folder_watch._watch = lambda folder: None"
     )
     for number in range(2000):
         (node.logs / f"runtime_env_setup-{number}.log").touch()

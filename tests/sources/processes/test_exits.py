@@ -6,13 +6,13 @@ import pytest
 
 from rayvitals import facts
 from rayvitals.causes import Component
-from rayvitals.sources.processes.exits import Processes
+from rayvitals.sources.processes.exits import ExitWatcher
 from tests.harness.waiting import wait_for
 
 
 @pytest.fixture(params=[True, False], ids=["pidfd", "psutil"])
 def source(request):
-    processes = Processes({}, read_status=True, use_pidfd=request.param)
+    processes = ExitWatcher({}, read_status=True, use_pidfd=request.param)
     yield processes
     processes.close()
 
@@ -66,7 +66,7 @@ def test_the_end_of_a_pids_earlier_owner_is_not_that_of_the_present_one(source, 
 
 def test_after_a_clock_step_an_old_worker_is_not_taken_for_a_reused_pid(child):
     an_hour_behind = int(time.time() - time.monotonic()) - 3600
-    source = Processes({"earliest boot": an_hour_behind, "latest boot": an_hour_behind}, read_status=False)
+    source = ExitWatcher({"earliest boot": an_hour_behind, "latest boot": an_hour_behind}, read_status=False)
     source.notice(started(child.pid, ago=3600))
     assert told(source) == []
     source.close()

@@ -2,24 +2,19 @@
 
 from dataclasses import replace
 
-from rayvitals.causes import Cause, Certainty, Component, Routine, SenderKind
+from rayvitals.causes import Cause, Certainty, Component, Kind, Routine, SenderKind
 from rayvitals.diagnosis.node import signals, verdict
 from rayvitals.diagnosis.node.crash_verdict import crash
 from rayvitals.diagnosis.node.incident_log import subject
-from rayvitals.diagnosis.node.state import NodeFailure, ProcessRecord, State
+from rayvitals.diagnosis.node.state import ProcessRecord, State
+from rayvitals.diagnosis.node.status import NodeFailure
 from rayvitals.diagnosis.node.verdict import Failure, Verdict
 from rayvitals.incident import Evidence
+from rayvitals.rules.crashes import DAEMON_CAUSES
+from rayvitals.settings.sources import SourceName
 
-MEANING = {
-    Component.RAYLET: Cause.NODE_LOST,
-    Component.GCS_SERVER: Cause.GCS_UNREACHABLE,
-    Component.DASHBOARD_AGENT: Cause.AGENT_DIED,
-    Component.RUNTIME_ENV_AGENT: Cause.AGENT_DIED,
-    Component.LOG_MONITOR: Cause.LOG_MONITOR_FAILED,
-    Component.DASHBOARD: Cause.DASHBOARD_DIED,
-}
-#: Those that the node cannot do without, and how much earlier than seen each may have died:
-#: a process takes longer to go than its dependants take to notice.
+#: The critical processes, which the node cannot do without, and how much earlier than seen each may
+#: have died: a process takes longer to end than its dependants take to notice.
 HEAD_START = {
     Component.DRIVER: 0.5,
     Component.RAYLET: 0.15,
@@ -32,7 +27,7 @@ SWEEP_SECONDS = 1.0
 
 def causal_time(state: State, process: ProcessRecord) -> float:
     time = process.death_time() - HEAD_START.get(process.component, 0.0)
-    gave_up, signalled = state.raylet_gave_up, state.raylet_signalled
+    gave_up, signalled = state.status.raylet_gave_up, state.status.raylet_signalled
     if process.component is Component.RAYLET and gave_up is not None:
         return max(process.death_time(), gave_up.time) + 0.001
     if process.component is Component.RAYLET and signalled is not None:
@@ -44,23 +39,18 @@ def causal_time(state: State, process: ProcessRecord) -> float:
 
 def may_be_shutdown(state: State, process: ProcessRecord) -> bool:
     """A raylet's SIGTERM is routine if the rest of the node follows, which takes a moment to show."""
-    undecided = state.stopping is None and state.node_failure is None and state.raylet_gave_up is None
-    return (
-        process.component is Component.RAYLET and undecided and _got_sigterm(state, process) and _alone(state)
-    )
+    running = state.status.stop is None and not state.status.is_failing()
+    return running and _is_terminated_raylet(state, process) and _monitor_runs(state)
 
 
 def sweep_began(state: State) -> float | None:
     """Slurm and systemd stop a node by signalling its processes in any order, the raylet perhaps last."""
-    signalled, stop = state.raylet_signalled, state.stopping
-    if (
-        signalled is None
-        or state.raylet_gave_up is not None
-        or state.node_failure is not None
-        or _alone(state)
-    ):
+    signalled, stop = state.status.raylet_signalled, state.status.stop
+    if signalled is None or state.status.is_failing() or _monitor_runs(state):
         return None
-    firsts = (_first_sigterm(process) for process in state.processes.values() if process.component in MEANING)
+    firsts = (
+        _first_sigterm(process) for process in state.processes.values() if process.component in DAEMON_CAUSES
+    )
     earlier = [time for time in firsts if time is not None and 0 < signalled.time - time < SWEEP_SECONDS]
     # A launcher also stops the node when just one of its daemons has died.
     if stop is not None and stop.time <= signalled.time and sum(time < stop.time for time in earlier) < 2:
@@ -74,96 +64,81 @@ def _first_sigterm(process: ProcessRecord) -> float | None:
 
 
 def judge_daemon(state: State, process: ProcessRecord) -> Verdict:
-    node_failure, stop = state.node_failure, state.stopping
-    # Whoever stops the node kills what a node_failure has left, and that is not the fall's doing.
+    failure, stop = state.status.failure, state.status.stop
+    # A daemon that exits after a stop is a normal shutdown, unless it depended on one that had already died.
     dependant = process.component in HEAD_START and process.component is not Component.GCS_SERVER
-    if (
-        stop is not None
-        and process.death_time() >= stop.time
-        and not (node_failure is not None and dependant)
-    ):
+    if stop is not None and process.death_time() >= stop.time and not (failure and dependant):
         return Routine.NODE_SHUTDOWN
-    if node_failure is not None and (dependant or _followed(process, node_failure)):
+    if failure is not None and (dependant or _followed(process, failure)):
         return Failure(
-            cause=MEANING[process.component],
-            summary=f"{subject(process)} went down with {node_failure.what}.",
-            evidence=(
-                *_blame(state),
-                Evidence("processes", f"pid {process.pid} ended after {node_failure.what}"),
-            ),
+            cause=DAEMON_CAUSES[process.component],
+            summary=f"{subject(process)} went down with {failure.what}.",
+            evidence=(*_blame(state), failure.evidence_for(process.pid)),
             signal=verdict.ending_signal(process),
-            certainty=Certainty.OBSERVED if state.raylet_gave_up else Certainty.INFERRED,
-            caused_by=node_failure.incident_id,
+            certainty=Certainty.OBSERVED if state.status.raylet_gave_up else Certainty.INFERRED,
+            caused_by=failure.incident_id,
         )
     if _in_a_sweep(state, process):
         return Routine.NODE_SHUTDOWN
     return verdict.out_of_memory(state, process) or _own_failure(state, process)
 
 
-def _followed(process: ProcessRecord, node_failure: NodeFailure) -> bool:
-    """Of a daemon that can outlive the node. Each gives up by itself once the GCS has been away a while."""
-    gave_up = node_failure.component is Component.GCS_SERVER and not (
-        verdict.ending_signal(process) or verdict.went_silently(process)
-    )
-    return (
-        gave_up
-        or node_failure.component is Component.DRIVER
-        or abs(process.death_time() - node_failure.time) < 1.0
-    )
+def _followed(process: ProcessRecord, failure: NodeFailure) -> bool:
+    """Whether a daemon that can outlive the node died of its failure. Each exits once the GCS stays away."""
+    by_signal = verdict.ending_signal(process) or verdict.went_silently(process)
+    gave_up = failure.component is Component.GCS_SERVER and not by_signal
+    return gave_up or failure.component is Component.DRIVER or abs(process.death_time() - failure.time) < 1.0
 
 
 def _blame(state: State) -> tuple[Evidence, ...]:
-    said = state.raylet_gave_up
+    said = state.status.raylet_gave_up
     return (Evidence(said.source, said.text),) if said else ()
 
 
-def _got_sigterm(state: State, process: ProcessRecord) -> bool:
-    said = process.component is Component.RAYLET and state.raylet_signalled is not None
-    # With no log to read, a raylet that exits with 0 has still been asked to.
-    asked = process.component is Component.RAYLET and verdict.ending_code(process) == 0
-    return said or asked or signals.latest(process, "SIGTERM") is not None
+def _is_terminated_raylet(state: State, process: ProcessRecord) -> bool:
+    # Even with no log to say so, a raylet that exits with 0 was asked to.
+    asked = state.status.raylet_signalled or verdict.ending_code(process) == 0
+    return process.component is Component.RAYLET and bool(asked or signals.latest(process, "SIGTERM"))
 
 
-def _alone(state: State) -> bool:
-    """Whether the log monitor, which nothing but a stop of the whole node ends, still runs."""
+def _monitor_runs(state: State) -> bool:
+    """Only a stop of the whole node ends the log monitor."""
     monitors = (process for process in state.processes.values() if process.component is Component.LOG_MONITOR)
     return any(process.end is None for process in monitors)
 
 
 def _in_a_sweep(state: State, process: ProcessRecord) -> bool:
-    if process.component is not Component.RAYLET:
-        return False
     sent = signals.latest(process, "SIGTERM")
     by_ray = sent is not None and sent.sender_kind is SenderKind.RAY
-    return state.raylet_gave_up is None and _got_sigterm(state, process) and (by_ray or not _alone(state))
+    asked = state.status.raylet_gave_up is None and _is_terminated_raylet(state, process)
+    return asked and (by_ray or not _monitor_runs(state))
 
 
 def _own_failure(state: State, process: ProcessRecord) -> Failure:
-    meaning, signal = MEANING[process.component], verdict.ending_signal(process)
+    meaning, signal = DAEMON_CAUSES[process.component], verdict.ending_signal(process)
     if crashed := crash(process):
-        specific = crashed.cause not in (Cause.NATIVE_CRASH, Cause.COLLECTIVE_CRASH)
-        return crashed if specific else replace(crashed, cause=meaning)
+        return replace(crashed, cause=meaning) if crashed.cause.kind is Kind.CRASH else crashed
     if killed := verdict.killed(process):
         return replace(killed, cause=meaning, certainty=Certainty.OBSERVED)
     is_raylet = process.component is Component.RAYLET
     if signal in ("SIGINT", "SIGHUP"):
         return verdict.by_signal(process, signal)
-    if signals.latest(process, "SIGTERM") is not None and not (is_raylet and state.raylet_gave_up):
+    if signals.latest(process, "SIGTERM") is not None and not (is_raylet and state.status.raylet_gave_up):
         terminated = verdict.by_signal(process, "SIGTERM")
-        alone = Evidence("processes", "it got SIGTERM, and nobody was stopping the rest of the node")
+        alone = Evidence(SourceName.PROCESSES, "it got SIGTERM, and nobody was stopping the rest of the node")
         return replace(terminated, evidence=(*terminated.evidence, alone))
     code, output = verdict.ending_code(process), process.last_output
+    status = verdict.status_evidence(process) or (
+        Evidence(SourceName.PROCESSES, f"pid {process.pid} is gone"),
+    )
+    said = (Evidence(output.source, output.text),) if output and code else ()
     failure = Failure(
         cause=meaning,
         summary=f"{subject(process)} " + ("died." if code is None else f"exited with code {code}."),
         signal=signal,
         exit_code=code,
-        evidence=(
-            *_blame(state),
-            *(verdict.status_evidence(process) or (Evidence("processes", f"pid {process.pid} is gone"),)),
-            *((Evidence(output.source, output.text),) if output and code else ()),
-        ),
+        evidence=(*_blame(state), *status, *said),
     )
-    if is_raylet and state.raylet_gave_up is not None:
+    if is_raylet and state.status.raylet_gave_up is not None:
         return replace(failure, cause=Cause.AGENT_DIED)
     return verdict.with_fatal_line(process, failure)

@@ -1,80 +1,91 @@
 """Opens incidents, and folds repeats into them."""
 
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
-from rayvitals.causes import Cause, Component, Role
+from rayvitals.causes import Cause, Certainty, Component, Family, Kind, Phase, Role
 from rayvitals.diagnosis.identifiers import digest, group_trace_id
 from rayvitals.diagnosis.node.state import Alike, Moment, ProcessRecord, State
 from rayvitals.events import Event, IncidentReported
-from rayvitals.incident import Evidence, Incident
+from rayvitals.incident import Evidence, Incident, Sender
 from rayvitals.masking import mask
 from rayvitals.node import Node
 
-#: So many processes that fail alike each get an incident; later ones raise the last one's count.
+#: This many processes that fail alike each get an incident. Later ones add to the last one's count.
 SEPARATE = 5
 REPEAT_SECONDS = 600.0
-#: torch gives up on a rank after half an hour, so no wait is still due to an older failure.
+#: torch gives up on a rank after half an hour, so an older failure cannot be why a rank waits.
 WAIT_SECONDS = 2000.0
 PEER_SECONDS = 2.0
 REMEMBERED = 1000
 LISTED = 64
 EVIDENCE_LINES, EVIDENCE_LENGTH = 12, 2000
-#: What a rank reports when it only waited for another.
-WAITING_CAUSES = frozenset(
-    {
-        Cause.COLLECTIVE_PEER_LOST,
-        Cause.COLLECTIVE_STALLED,
-        Cause.COLLECTIVE_TIMEOUT,
-        Cause.COLLECTIVE_RENDEZVOUS_FAILED,
-    }
-)
+
+T = TypeVar("T")
 
 
+@dataclass(frozen=True, kw_only=True)
+class Draft:
+    """What is known of a failure. `IncidentLog.report` adds the node, the process and the id."""
+
+    cause: Cause
+    summary: str
+    evidence: tuple[Evidence, ...] = ()
+    certainty: Certainty = Certainty.OBSERVED
+    #: Where None, the cause's general advice applies.
+    advice: str | None = None
+    caused_by: str | None = None
+    signal: str | None = None
+    sender: Sender | None = None
+    exit_code: int | None = None
+    device: str | None = None
+    #: What else must be equal for a later failure to be a repeat. It is part of the id.
+    dedup_key: str = ""
+    #: A repeat adds to the first incident's count, even if it is of another process.
+    fold_at_once: bool = False
+    #: Where None, these are taken from the process and from this node.
+    name: str | None = None
+    group: str | None = None
+    phase: Phase | None = None
+    job_id: str | None = None
+    component: Component | None = None
+    other_node: Node | None = None
+
+
+@dataclass
 class IncidentLog:
-    """One turn of diagnosis: the state, the time, and the events so far."""
+    """One step of diagnosis: the state, the time, and the events so far."""
 
-    def __init__(self, node: Node, state: State, now: Moment) -> None:
-        self.node = node
-        self.state = state
-        self.now = now
-        self.events: list[Event] = []
+    node: Node
+    state: State
+    now: Moment
+    stall_seconds: float
+    events: list[Event] = field(default_factory=list)
 
-    def report(
-        self,
-        process: ProcessRecord | None,
-        *,
-        time: float,
-        cause: Cause,
-        dedup_key: str = "",
-        count: int = 1,
-        fold_at_once: bool = False,
-        **fields: Any,
-    ) -> str:
-        """Returns the incident's id. `dedup_key` is what else must be equal for this to be a repeat."""
-        draft = self._draft(process, time, cause, dedup_key, count, fields)
-        is_rank = draft.rank is not None and not fold_at_once
+    def report(self, process: ProcessRecord | None, draft: Draft, time: float, count: int = 1) -> str:
+        """Opens an incident or adds to the one that it repeats, and returns that incident's id."""
+        new = self._complete(process, draft, time, count)
+        is_rank = new.rank is not None and not draft.fold_at_once
         # Not the rank's number, which Train may change at each retry.
-        place = (draft.name, is_rank, draft.phase) if not fold_at_once else ()
-        key = digest(
-            cause, draft.role, draft.component, draft.job_id, draft.signal, dedup_key, *place, length=16
-        )
-        if is_rank and self._holds_another_rank(key, draft):
-            key = digest(key, draft.rank, length=16)
+        place = () if draft.fold_at_once else (new.name, is_rank, new.phase)
+        traits = (new.cause, new.role, new.component, new.job_id, new.signal, draft.dedup_key)
+        key = digest(*traits, *place, length=16)
+        if is_rank and self._holds_another_rank(key, new):
+            key = digest(key, new.rank, length=16)
         alike = self.state.alike.pop(key, None)
         if alike is None or self.now.steady - alike.last_steady > REPEAT_SECONDS:
-            alike = Alike(draft.id, 0, 0.0)
+            alike = Alike(new.id, 0, 0.0)
         alike.last_steady = self.now.steady
         # A rank failing the same way again is a run that retries.
-        separate = 1 if fold_at_once or is_rank else SEPARATE
+        separate = 1 if draft.fold_at_once or is_rank else SEPARATE
         if alike.separate >= separate and alike.latest_id in self.state.incidents:
-            self.repeat(alike.latest_id, process, time, count, draft.group)
+            self.repeat(alike.latest_id, process, time, count, new.group)
         else:
-            alike.latest_id, alike.separate = draft.id, alike.separate + 1
-            self._publish(draft, process, time, added=count, first=True)
+            alike.latest_id, alike.separate = new.id, alike.separate + 1
+            self._publish(new, process, time, added=count, first=True)
         _remember(self.state.alike, key, alike)
-        if draft.group and draft.role is Role.ROOT and cause is not Cause.COLLECTIVE_STALLED:
-            self._note_root(draft.group, alike.latest_id, time)
+        if new.group and new.role is Role.ROOT and new.cause is not Cause.COLLECTIVE_STALLED:
+            self._note_root(new.group, alike.latest_id, time)
         return alike.latest_id
 
     def repeat(
@@ -91,17 +102,21 @@ class IncidentLog:
         )
         self._publish(repeated, process, time, added=count, first=False)
 
-    def amend(self, incident_id: str | None, time: float, **changes: Any) -> None:
-        incident = self.state.incidents.get(incident_id or "")
-        if incident is not None and (amended := replace(incident, **changes)) != incident:
-            self._publish(amended, None, time, added=0, first=False)
+    def amend(self, incident: Incident, time: float) -> None:
+        """Publishes a changed copy of a known incident."""
+        if incident != self.state.incidents[incident.id]:
+            self._publish(incident, None, time, added=0, first=False)
 
-    def _holds_another_rank(self, key: str, draft: Incident) -> bool:
+    def recover(self, incident_id: str | None, time: float) -> None:
+        if incident := self.state.incident(incident_id):
+            self.amend(replace(incident, recovered=True), time)
+
+    def _holds_another_rank(self, key: str, new: Incident) -> bool:
         alike = self.state.alike.get(key)
         latest = self.state.incidents.get(alike.latest_id) if alike else None
-        if latest is None or draft.group not in (latest.group, *latest.groups):
+        if latest is None or new.group not in (latest.group, *latest.groups):
             return False
-        return latest.rank != draft.rank or draft.group != latest.group
+        return latest.rank != new.rank or new.group != latest.group
 
     def _note_root(self, group: str, incident_id: str, time: float) -> None:
         root = self._root_of(group, time) or incident_id
@@ -110,59 +125,54 @@ class IncidentLog:
         for lost in [each for each in self.state.incidents.values() if each.group == group]:
             unexplained = lost.cause is Cause.COLLECTIVE_PEER_LOST and lost.caused_by is None
             if unexplained and time - (lost.last_time or 0) < PEER_SECONDS:
-                self.amend(lost.id, time, caused_by=root)
+                self.amend(replace(lost, caused_by=root), time)
 
     def _root_of(self, group: str | None, time: float) -> str | None:
-        root = self.state.incidents.get(self.state.group_roots.get(group or "", ""))
+        root = self.state.incident(self.state.group_roots.get(group or ""))
         if group is None or root is None or root.recovered or time - (root.last_time or 0) > WAIT_SECONDS:
             return None
-        memberships = (
-            process.memberships[group]
-            for process in self.state.processes.values()
-            if group in process.memberships
-        )
-        setups = (
-            membership.began
-            for membership in memberships
-            if membership.rank == root.rank and membership.began is not None
-        )
-        # That rank has carried on, or been replaced, so nobody waits on its account any more.
-        return None if any(began.time > (root.last_time or 0) for began in setups) else root.id
+        setups = (each.began for _, each in self.state.members(group) if each.rank == root.rank)
+        # If that rank has begun another setup, it has carried on or been replaced, and nobody waits for it.
+        return None if any(began and began.time > (root.last_time or 0) for began in setups) else root.id
 
-    def _draft(
-        self,
-        process: ProcessRecord | None,
-        time: float,
-        cause: Cause,
-        dedup_key: str,
-        count: int,
-        given: dict[str, Any],
-    ) -> Incident:
-        node = self.node
-        place = {"session": node.session, "node": node.ip, "node_id": node.node_id, "host": node.host}
-        fields: dict[str, Any] = {name: value or None for name, value in place.items()}
-        fields["component"] = Component.NODE
-        if process is not None:
-            fields |= {
-                "component": process.component,
-                "pid": process.pid or None,
-                "worker_id": process.worker_id,
-            }
-            fields |= {"job_id": process.job_id, "name": process.name, "trace_id": process.life_id}
-            if membership := process.memberships.get(given.get("group") or "") or process.membership():
-                fields |= {"group": membership.group, "rank": membership.rank}
-                fields["phase"] = membership.began.phase if membership.waiting and membership.began else None
-        fields |= {name: value for name, value in given.items() if value is not None or name == "host"}
-        if fields.get("phase") and fields.get("group"):
-            fields["trace_id"] = group_trace_id(fields["group"])
-        if cause in WAITING_CAUSES and (root := self._root_of(fields.get("group"), time)):
-            fields.setdefault("caused_by", root)
-        if cause is Cause.COLLECTIVE_PEER_LOST or fields.get("caused_by"):
-            fields["role"] = Role.CASCADE
-        fields["summary"] = mask(fields["summary"])[:EVIDENCE_LENGTH]
-        fields["evidence"] = tidy(fields.get("evidence", ()))
-        own_id = digest(node.node_id, process.life_id if process else "", cause, dedup_key, time, length=16)
-        return Incident(id=own_id, time=time, last_time=time, cause=cause, count=count, **fields)
+    def _complete(self, process: ProcessRecord | None, draft: Draft, time: float, count: int) -> Incident:
+        node, cause = draft.other_node or self.node, draft.cause
+        life_id = process.life_id if process else ""
+        member = process.membership(draft.group) if process else None
+        group = draft.group or (member.group if member else None)
+        phase = draft.phase or (member.phase if member else None)
+        only_waited = cause.family is Family.COLLECTIVE and cause.kind in (Kind.WAIT, Kind.LOSS)
+        caused_by = draft.caused_by or (self._root_of(group, time) if only_waited else None)
+        return Incident(
+            id=digest(self.node.node_id, life_id, cause, draft.dedup_key, time, length=16),
+            caused_by=caused_by,
+            time=time,
+            last_time=time,
+            cause=cause,
+            role=Role.CASCADE if caused_by or cause is Cause.COLLECTIVE_PEER_LOST else Role.ROOT,
+            certainty=draft.certainty,
+            count=count,
+            session=node.session or None,
+            node=node.ip or None,
+            node_id=node.node_id or None,
+            host=node.host or None,
+            component=draft.component or (process.component if process else Component.NODE),
+            pid=process.pid if process and process.pid else None,
+            worker_id=process.worker_id if process else None,
+            job_id=draft.job_id or (process.job_id if process else None),
+            name=draft.name or (process.name if process else None),
+            group=group,
+            rank=member.rank if member else None,
+            phase=phase,
+            device=draft.device,
+            trace_id=group_trace_id(group) if group and phase else life_id or None,
+            exit_code=draft.exit_code,
+            signal=draft.signal,
+            sender=draft.sender,
+            summary=mask(draft.summary)[:EVIDENCE_LENGTH],
+            advice=draft.advice or cause.advice,
+            evidence=tidy(draft.evidence),
+        )
 
     def _publish(
         self, incident: Incident, process: ProcessRecord | None, time: float, added: int, first: bool
@@ -195,11 +205,11 @@ def format_component(component: Component) -> str:
     return "GCS" if component is Component.GCS_SERVER else component.value.replace("_", " ")
 
 
-def _listed(known: tuple[Any, ...], first: Any, new: Any) -> tuple[Any, ...]:
+def _listed(known: tuple[T, ...], first: T | None, new: T | None) -> tuple[T, ...]:
     return tuple(item for item in dict.fromkeys((*(known or (first,)), new)) if item is not None)[-LISTED:]
 
 
-def _remember(recent: dict[str, Any], key: str, value: Any) -> None:
+def _remember(recent: dict[str, T], key: str, value: T) -> None:
     recent.pop(key, None)
     recent[key] = value
     if len(recent) > REMEMBERED:

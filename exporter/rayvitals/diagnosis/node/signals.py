@@ -1,13 +1,14 @@
-"""Merges each source's observation of a signal into one, and says whose it was."""
+"""Merges each source's observation of a signal into one, and says who sent it."""
 
-from rayvitals.causes import Cause, Component, SenderKind, advice
-from rayvitals.diagnosis.node.incident_log import IncidentLog, subject
+from rayvitals.causes import Cause, Component, SenderKind
+from rayvitals.diagnosis.node.incident_log import Draft, IncidentLog, subject
 from rayvitals.diagnosis.node.state import ProcessRecord, State
 from rayvitals.events import SignalCounted, SignalSeen
 from rayvitals.facts import SignalReceived
 from rayvitals.incident import Evidence, Sender
+from rayvitals.rules.crashes import CRASH_SIGNALS
+from rayvitals.settings.sources import SourceName
 
-CRASH_SIGNALS = frozenset({"SIGSEGV", "SIGABRT", "SIGBUS", "SIGILL", "SIGFPE", "SIGTRAP", "SIGSYS"})
 TERMINAL_SIGNALS = frozenset({"SIGINT", "SIGHUP", "SIGQUIT"})
 #: `ray` is the command line tool, and the supervisor is how `ray job stop` ends a driver.
 RAYS_SENDERS = ("raylet", "gcs_server", "ray", "ray::JobSupervi")
@@ -39,7 +40,7 @@ def format_signal(seen: SignalSeen | None, signal: str) -> str:
 def settle(log: IncidentLog, process: ProcessRecord) -> None:
     observations, process.new_signals = process.new_signals, []
     # The best informed first, so that the others are recognised as the same signal.
-    observations.sort(key=lambda s: (s.hearsay, not _has_sender(s), s.source != "probe", s.time))
+    observations.sort(key=lambda s: (s.hearsay, not _has_sender(s), s.source != SourceName.PROBE, s.time))
     kept: list[SignalReceived] = []
     for observation in observations:
         if not _already_known(process, kept, observation):
@@ -92,24 +93,19 @@ def _attribute(
 def _stop_driver(
     log: IncidentLog, process: ProcessRecord, seen: SignalSeen, observation: SignalReceived
 ) -> None:
-    """Said at once, since Tune swallows the signal, takes its time and then exits with 0."""
-    after_shutdown = (
-        process.goodbye is not None and process.goodbye.time < seen.time and not observation.hearsay
-    )
+    """Reported at once, since Tune swallows the signal, takes its time and then exits with 0."""
+    after_shutdown = process.goodbye and process.goodbye.time < seen.time and not observation.hearsay
     if seen.signal not in ("SIGINT", "SIGTERM") or seen.sender_kind is SenderKind.RAY or after_shutdown:
         return
-    cause, text = cause_of(seen.signal), format_signal(seen, seen.signal)
-    earlier = log.state.incidents.get(process.incident_id or "")
+    earlier = log.state.incident(process.incident_id)
     if earlier is not None and earlier.signal is not None and seen.time - process.incident_time < 60:
         return
-    process.incident_time = seen.time
-    process.incident_id = log.report(
-        process,
-        time=seen.time,
-        cause=cause,
+    text = format_signal(seen, seen.signal)
+    draft = Draft(
+        cause=cause_of(seen.signal),
+        summary=f"{subject(process)} received {text}.",
+        evidence=(Evidence(observation.source, text),),
         signal=seen.signal,
         sender=seen.sender,
-        summary=f"{subject(process)} received {text}.",
-        advice=advice(cause),
-        evidence=(Evidence(observation.source, text),),
     )
+    process.incident_id, process.incident_time = log.report(process, draft, seen.time), seen.time

@@ -1,9 +1,14 @@
-"""All that diagnosis remembers. Plain data, so that a restarted agent can carry on from a copy."""
+"""All that diagnosis remembers.
+
+The checkpoint stores these fields by name. Give a new one a default; to rename or move one, raise
+`agent.checkpoint.VERSION` and add a migration.
+"""
 
 from dataclasses import dataclass, field
 
 from rayvitals import facts
 from rayvitals.causes import Cause, Component, Phase, Vendor
+from rayvitals.diagnosis.node.status import NodeStatus
 from rayvitals.events import Process, SignalSeen
 from rayvitals.finding import Finding
 from rayvitals.incident import Evidence, Incident
@@ -21,7 +26,7 @@ class Symptom:
     """A failure that a process may outlive."""
 
     time: float
-    #: Which way it was seen. One failure can be seen in every way, and is still one.
+    #: How it was seen: "error", "init", "setup" or "output". One failure may be seen in several ways.
     channel: str
     cause: Cause
     summary: str
@@ -43,6 +48,8 @@ class Symptom:
 
 @dataclass
 class Tally:
+    """How often one symptom was seen, and how much of that is in the metrics and in its incident."""
+
     by_channel: dict[str, int] = field(default_factory=dict)
     counted: int = 0
     reported: int = 0
@@ -64,6 +71,11 @@ class Membership:
     stall_id: str | None = None
     late_stack: str | None = None
 
+    @property
+    def phase(self) -> Phase | None:
+        """The setup phase that it is waiting in."""
+        return self.began.phase if self.waiting and self.began else None
+
 
 @dataclass(slots=True)
 class ProcessRecord:
@@ -79,7 +91,7 @@ class ProcessRecord:
     is_actor: bool = False
     constructor_raised: bool = False
     registered: bool = False
-    #: Its core log is there to read, so a goodbye would be too.
+    #: Its core log is being read, so a reason for leaving would be seen.
     logs_goodbye: bool = False
     probed: bool = False
     last_words: bool = False
@@ -122,29 +134,20 @@ class ProcessRecord:
             name=self.name,
         )
 
-    def membership(self) -> Membership | None:
-        """The group that it is waiting in, or else its world."""
-        return max(
-            self.memberships.values(),
-            key=lambda membership: (membership.waiting, membership.is_world),
-            default=None,
-        )
+    def membership(self, group: str | None = None) -> Membership | None:
+        """In the given group, or else the group that it is waiting in, or else its world."""
+        main = max(self.memberships.values(), key=lambda each: (each.waiting, each.is_world), default=None)
+        return self.memberships.get(group or "", main)
+
+    def end_time(self) -> float:
+        """When it was seen to end, if it was."""
+        return self.end.time if self.end and self.end.seen else self.death_time()
 
     def death_time(self) -> float:
         """The earliest sign that it was ending."""
         signs = (self.end, self.exit_call, self.goodbye, self.disconnect, self.failure, self.fatal_signal)
         times = [sign.time for sign in signs if sign is not None]
         return min(times, default=self.last_seen)
-
-
-@dataclass(frozen=True)
-class NodeFailure:
-    """A death that takes the node's other processes with it."""
-
-    time: float
-    incident_id: str
-    component: Component
-    what: str
 
 
 @dataclass
@@ -175,11 +178,7 @@ class State:
 
     ray_pids: set[int] = field(default_factory=set)
     launcher_pid: int | None = None
-    stopping: facts.NodeStopping | None = None
-    raylet_signalled: facts.NodeStopping | None = None
-    raylet_gave_up: facts.RayletGaveUp | None = None
-    raylet_ended: float | None = None
-    node_failure: NodeFailure | None = None
+    status: NodeStatus = field(default_factory=NodeStatus)
 
     oom_counts: list[facts.OomKill] = field(default_factory=list)
     #: When the kernel named a victim. The counter rose for that kill, and explains no other death.
@@ -188,7 +187,9 @@ class State:
     vendors_without_devices: set[Vendor] = field(default_factory=set)
     versions: dict[str, str] = field(default_factory=dict)
 
-    def note_stop(self, stop: facts.NodeStopping) -> None:
-        """The earliest holds."""
-        if self.stopping is None or stop.time < self.stopping.time:
-            self.stopping = stop
+    def incident(self, incident_id: str | None) -> Incident | None:
+        return self.incidents.get(incident_id or "")
+
+    def members(self, group: str) -> list[tuple[ProcessRecord, Membership]]:
+        processes = self.processes.values()
+        return [(each, each.memberships[group]) for each in processes if group in each.memberships]

@@ -1,33 +1,23 @@
-"""Failures that a process may outlive: errors, failed device initialisations and telling lines of output."""
+"""Failures that a process may outlive: errors, failed device initialisations and lines that rules match."""
 
 from dataclasses import replace
 
-from rayvitals.causes import DEVICE_INIT_CAUSES, Cause, Vendor, advice
+from rayvitals.causes import DEVICE_INIT_CAUSES, Cause, Family, Phase, Vendor
 from rayvitals.diagnosis.node import collectives, hardware
-from rayvitals.diagnosis.node.incident_log import IncidentLog, subject
-from rayvitals.diagnosis.node.state import ProcessRecord, Symptom, Tally
+from rayvitals.diagnosis.node.incident_log import Draft, IncidentLog, subject
+from rayvitals.diagnosis.node.state import ProcessRecord, State, Symptom, Tally
 from rayvitals.events import DeviceInitFailed, DeviceInitTimed
-from rayvitals.facts import DeviceFact, DeviceInitEnded, Error, ErrorRaised, OutputMatched
+from rayvitals.facts import DeviceFact, DeviceInitEnded, Error, ErrorRaised, OutputMatched, SetupEnded
 from rayvitals.finding import Finding
 from rayvitals.incident import Evidence
 from rayvitals.rules.precedence import weight
+from rayvitals.settings.sources import SourceName
 
+PROBE = SourceName.PROBE
 TALLIES = 256
-#: These say how some other process ended. Quoted in an exception, they are not this one's cause.
-ENDINGS = frozenset(
-    {
-        Cause.APPLICATION_ERROR,
-        Cause.UNKNOWN,
-        Cause.EXITED,
-        Cause.KILLED,
-        Cause.TERMINATED,
-        Cause.INTERRUPTED,
-        Cause.NATIVE_CRASH,
-    }
-)
 
 
-def from_error(time: float, error: Error, channel: str, default: Cause) -> Symptom:
+def _from_error(time: float, error: Error, channel: str, default: Cause) -> Symptom:
     finding = error.finding
     message = error.message.strip().partition("\n")[0][:200]
     said = f"{error.type}: {message}" if message else error.type
@@ -38,18 +28,27 @@ def from_error(time: float, error: Error, channel: str, default: Cause) -> Sympt
         cause=finding.cause if finding else default,
         finding=finding,
         summary=f"failed{at}: {finding.summary}" if finding else f"raised {said}{at}.",
-        evidence=(Evidence("probe", finding.text if finding else said), Evidence("probe", at.strip())),
+        evidence=(Evidence(PROBE, finding.text if finding else said), Evidence(PROBE, at.strip())),
         site="" if finding or default is not Cause.APPLICATION_ERROR else f"{error.type}{at}",
     )
 
 
 def on_error(process: ProcessRecord, fact: ErrorRaised) -> None:
     default = Cause.DEVICE_INIT_FAILED if fact.during == "device_init" else Cause.APPLICATION_ERROR
-    symptom = from_error(fact.time, fact.error, "error", default)
+    symptom = _from_error(fact.time, fact.error, "error", default)
     process.constructor_raised |= (fact.name or "").endswith("__init__")
     # Ray's libraries raise among themselves in the course of healthy work.
     if symptom.cause is not Cause.APPLICATION_ERROR or fact.error.where is not None:
         process.symptoms.append(_on_device(process, replace(symptom, count=fact.count, name=fact.name), fact))
+
+
+def on_setup_error(log: IncidentLog, process: ProcessRecord, fact: SetupEnded, error: Error) -> None:
+    # An error in a checkpoint of version 1 has no finding for this, and must give the same incident again.
+    never_met = fact.phase is Phase.RENDEZVOUS and error.type.startswith(("Dist", "Timeout"))
+    default = Cause.COLLECTIVE_RENDEZVOUS_FAILED if never_met else Cause.APPLICATION_ERROR
+    symptom = _from_error(fact.time, error, "setup", default)
+    member = collectives.on_ended(log, process, fact, symptom.cause)
+    process.symptoms.append(replace(symptom, group=member.group, phase=fact.phase))
 
 
 def on_output(log: IncidentLog, process: ProcessRecord, fact: OutputMatched) -> None:
@@ -58,31 +57,31 @@ def on_output(log: IncidentLog, process: ProcessRecord, fact: OutputMatched) -> 
     expected = finding.cause in DEVICE_INIT_CAUSES and finding.vendor in log.state.vendors_without_devices
     if expected and not finding.fatal:
         return
-    if finding.fatal and finding.cause not in ENDINGS:
+    # A line that only says how a process ended is usually about some other process.
+    if finding.fatal and finding.cause.family is not Family.PROCESS:
         earlier = process.fatal_line
         close_by = earlier is not None and abs(fact.time - earlier.time) < 1
-        if earlier is None or not close_by or _outweighs(finding, earlier.finding):
+        if earlier is None or not close_by or weight(finding) > weight(earlier.finding):
             process.fatal_line = fact
     if finding.cause in DEVICE_INIT_CAUSES and (finding.stands_alone or finding.only_with):
         _keep_device_finding(process, finding)
     if finding.stands_alone:
-        process.symptoms.append(
-            Symptom(
-                time=fact.time,
-                channel="output",
-                cause=finding.cause,
-                finding=finding,
-                summary=f"reported: {finding.summary}",
-                evidence=(Evidence(fact.source, finding.text),),
-                vendor=finding.vendor,
-                device=finding.device,
-            )
+        symptom = Symptom(
+            time=fact.time,
+            channel="output",
+            cause=finding.cause,
+            finding=finding,
+            summary=f"reported: {finding.summary}",
+            evidence=(Evidence(fact.source, finding.text),),
+            vendor=finding.vendor,
+            device=finding.device,
         )
+        process.symptoms.append(symptom)
 
 
 def on_device_init(log: IncidentLog, process: ProcessRecord, fact: DeviceInitEnded) -> None:
     if fact.error is not None:
-        symptom = from_error(fact.time, fact.error, "init", Cause.DEVICE_INIT_FAILED)
+        symptom = _from_error(fact.time, fact.error, "init", Cause.DEVICE_INIT_FAILED)
     elif fact.fell_back:
         at = f" at {fact.where}" if fact.where else ""
         symptom = Symptom(
@@ -90,19 +89,12 @@ def on_device_init(log: IncidentLog, process: ProcessRecord, fact: DeviceInitEnd
             channel="init",
             cause=Cause.DEVICE_NOT_VISIBLE,
             summary=f"was given a device by Ray, but torch found none{at}.",
-            evidence=(Evidence("probe", f"is_available() returned False{at}"),),
+            evidence=(Evidence(PROBE, f"is_available() returned False{at}"),),
         )
     else:
         process.devices = _devices(fact)
         device = process.devices[0] if len(process.devices) == 1 else None
-        timed = DeviceInitTimed(
-            time=fact.time,
-            process=process.identity(),
-            vendor=fact.vendor,
-            seconds=fact.seconds,
-            device=device,
-        )
-        log.events.append(timed)
+        log.events.append(_timed(process, fact.time, fact.vendor, fact.seconds, device))
         return
     # Trying CUDA and carrying on without it is what healthy CPU jobs do.
     harmless = symptom.cause is Cause.DEVICE_NOT_VISIBLE and not fact.assigned
@@ -118,9 +110,8 @@ def settle(log: IncidentLog, process: ProcessRecord) -> None:
     alike: dict[str, list[Symptom]] = {}
     for symptom in sorted(pending, key=lambda s: (s.channel == "output", s.time)):
         symptom = _traced_back(process, symptom)
-        alike.setdefault(f"{process.job_id} {symptom.cause} {symptom.site} {symptom.group}", []).append(
-            symptom
-        )
+        key = f"{process.job_id} {symptom.cause} {symptom.site} {symptom.group}"
+        alike.setdefault(key, []).append(symptom)
     for key, observations in alike.items():
         tally = process.tallies.pop(key, None) or Tally()
         process.tallies[key] = tally
@@ -131,21 +122,17 @@ def settle(log: IncidentLog, process: ProcessRecord) -> None:
 
 def _keep_device_finding(process: ProcessRecord, finding: Finding, replacing: bool = True) -> None:
     known = process.device_finding
-    if known is None or (_outweighs(finding, known) and (replacing or not finding.vague)):
+    if known is None or (weight(finding) > weight(known) and (replacing or not finding.vague)):
         process.device_finding = finding
 
 
-def _outweighs(one: Finding, other: Finding) -> bool:
-    return weight(one) > weight(other)
-
-
 def _traced_back(process: ProcessRecord, symptom: Symptom) -> Symptom:
-    """ "Invalid device id" follows from a driver that would not start, which the process said earlier."""
+    """Replaces a vague device error with the reason that the process printed earlier, such as its driver."""
     root, own = process.device_finding, symptom.finding
     if root is None or root.cause is symptom.cause or symptom.cause not in DEVICE_INIT_CAUSES:
         return symptom
     consequence = symptom.cause in (Cause.DEVICE_NOT_VISIBLE, Cause.DEVICE_INIT_FAILED)
-    if not consequence or (own is not None and not _outweighs(root, own)):
+    if not consequence or (own is not None and weight(root) <= weight(own)):
         return symptom
     return replace(
         symptom,
@@ -153,7 +140,7 @@ def _traced_back(process: ProcessRecord, symptom: Symptom) -> Symptom:
         finding=root,
         harmless=symptom.harmless and not root.stands_alone,
         summary=f"failed: {root.summary}",
-        evidence=(Evidence("worker_output", root.text), *symptom.evidence),
+        evidence=(Evidence(SourceName.WORKER_OUTPUT, root.text), *symptom.evidence),
     )
 
 
@@ -167,29 +154,16 @@ def _count(log: IncidentLog, process: ProcessRecord, tally: Tally, observations:
     vendor = next((symptom.vendor for symptom in observations if symptom.vendor), Vendor.UNKNOWN)
     for symptom in observations:
         if symptom.seconds is not None:
-            log.events.append(
-                DeviceInitTimed(
-                    time=symptom.time,
-                    process=process.identity(),
-                    vendor=vendor,
-                    seconds=symptom.seconds,
-                    device=lead.device,
-                    cause=lead.cause,
-                )
-            )
+            timed = _timed(process, symptom.time, vendor, symptom.seconds, lead.device)
+            log.events.append(replace(timed, cause=lead.cause))
     total = max(tally.by_channel.values())
     failed_init = lead.cause in DEVICE_INIT_CAUSES or any(s.channel == "init" for s in observations)
     if failed_init and total > tally.counted:
-        log.events.append(
-            DeviceInitFailed(
-                time=lead.time,
-                process=process.identity(),
-                vendor=vendor,
-                device=lead.device,
-                cause=lead.cause,
-                count=total - tally.counted,
-            )
+        who, count = process.identity(), total - tally.counted
+        failed = DeviceInitFailed(
+            time=lead.time, process=who, vendor=vendor, device=lead.device, cause=lead.cause, count=count
         )
+        log.events.append(failed)
     tally.counted = total
     mattered = max((count for channel, count in tally.by_channel.items() if channel != "caught"), default=0)
     if mattered > tally.reported:
@@ -205,24 +179,31 @@ def _report(
         log.repeat(tally.incident_id, process, time, count, lead.group)
     else:
         name = next((symptom.name for symptom in seen if symptom.name and not process.is_actor), process.name)
-        fields = {
-            "cause": lead.cause,
-            "summary": f"{subject(process, name)} {lead.summary}",
-            "advice": lead.finding.advice if lead.finding else advice(lead.cause),
-            "evidence": tuple(line for symptom in seen[:8] for line in symptom.evidence),
-            "device": lead.device,
-            "group": lead.group,
-        }
-        tally.incident_id = log.report(
-            process,
-            time=lead.time,
-            count=count,
-            name=name,
-            phase=lead.phase,
+        draft = Draft(
+            cause=lead.cause,
+            summary=f"{subject(process, name)} {lead.summary}",
+            advice=lead.finding.advice if lead.finding else None,
+            evidence=tuple(line for symptom in seen[:8] for line in symptom.evidence),
             dedup_key=lead.site,
-            **collectives.with_setup_evidence(process, hardware.blame(log.state, process, time, fields)),
+            name=name,
+            device=lead.device,
+            group=lead.group,
+            phase=lead.phase,
         )
+        draft = with_context(log.state, process, draft, time)
+        tally.incident_id = log.report(process, draft, lead.time, count)
     process.incident_id, process.incident_time = tally.incident_id, time
+
+
+def with_context(state: State, process: ProcessRecord, draft: Draft, time: float) -> Draft:
+    """Adds what is known of the process's device and of its collective group."""
+    return collectives.with_setup_evidence(process, hardware.blame(state, process, draft, time))
+
+
+def _timed(
+    process: ProcessRecord, time: float, vendor: Vendor, took: float, device: str | None
+) -> DeviceInitTimed:
+    return DeviceInitTimed(time=time, process=process.identity(), vendor=vendor, seconds=took, device=device)
 
 
 def _devices(fact: DeviceFact) -> list[str]:
@@ -232,16 +213,14 @@ def _devices(fact: DeviceFact) -> list[str]:
 
 def _on_device(process: ProcessRecord, symptom: Symptom, fact: DeviceFact) -> Symptom:
     process.devices = _devices(fact)
-    if not symptom.cause.startswith("device_"):
+    if symptom.cause.family not in (Family.DEVICE, Family.DEVICE_INIT):
         return symptom
     ordinal = symptom.finding.device if symptom.finding else None
     # A framework numbers the visible devices from 0, whatever the node calls them.
     by_ordinal = {str(index): device for index, device in enumerate(process.devices)}
     own = list(fact.assigned) or process.devices
     device = by_ordinal.get(ordinal or "", own[0] if len(own) == 1 else ordinal)
-    setting = (
-        ", ".join(f"{name}={value}" for name, value in fact.visible.items()) or "all devices are visible"
-    )
-    assigned = Evidence("probe", f"{setting}; Ray assigned {', '.join(fact.assigned) or 'none'}")
+    setting = ", ".join(f"{name}={value}" for name, value in fact.visible.items())
+    text = f"{setting or 'all devices are visible'}; Ray assigned {', '.join(fact.assigned) or 'none'}"
     vendor = symptom.vendor or (symptom.finding.vendor if symptom.finding else None)
-    return replace(symptom, device=device, vendor=vendor, evidence=(*symptom.evidence, assigned))
+    return replace(symptom, device=device, vendor=vendor, evidence=(*symptom.evidence, Evidence(PROBE, text)))

@@ -2,32 +2,23 @@
 
 from dataclasses import dataclass, replace
 
-from rayvitals.causes import Cause, Certainty, Phase, Routine, SenderKind
+from rayvitals.causes import Cause, Certainty, Routine, SenderKind
 from rayvitals.diagnosis.node import signals
-from rayvitals.diagnosis.node.incident_log import subject
+from rayvitals.diagnosis.node.incident_log import Draft, subject
 from rayvitals.diagnosis.node.state import ProcessRecord, State
 from rayvitals.facts import OomKill, OutputMatched
 from rayvitals.finding import Finding
 from rayvitals.incident import Evidence
+from rayvitals.rules.crashes import CRASH_SIGNALS
+from rayvitals.settings.sources import SourceName
 
 #: The kernel counts a kill as it sends it, but a big process takes a while to go.
 OOM_BEFORE_SECONDS, OOM_AFTER_SECONDS = 2.5, 1.0
 LAST_LINE_SECONDS = 5.0
-PHASES = {Phase.RENDEZVOUS: "the rendezvous", Phase.MODEL_WRAP: "the model's wrapping (DDP or FSDP)"}
 
 
 @dataclass(frozen=True, kw_only=True)
-class Failure:
-    cause: Cause
-    summary: str
-    evidence: tuple[Evidence, ...] = ()
-    certainty: Certainty = Certainty.OBSERVED
-    #: Where None, the cause's general advice applies.
-    advice: str | None = None
-    signal: str | None = None
-    exit_code: int | None = None
-    dedup_key: str = ""
-    caused_by: str | None = None
+class Failure(Draft):
     #: An incident that is already open for this very failure.
     known_as: str | None = None
 
@@ -40,10 +31,10 @@ def ending_signal(process: ProcessRecord) -> str | None:
         return process.end.signal
     if process.fatal_signal is not None:
         return process.fatal_signal.signal
-    # A forked child writes its banner to the same file, and its parent processes on.
+    # A forked child writes its banner to the same file, and its parent keeps running.
     crashed = process.crash is not None and process.death_time() - process.crash.time < LAST_LINE_SECONDS
     if process.crash is not None and crashed and process.exit_call is None and not process.last_words:
-        return process.crash.report.signal if process.crash.report.signal in signals.CRASH_SIGNALS else None
+        return process.crash.report.signal if process.crash.report.signal in CRASH_SIGNALS else None
     return None
 
 
@@ -54,7 +45,7 @@ def ending_code(process: ProcessRecord) -> int | None:
 
 
 def went_silently(process: ProcessRecord) -> bool:
-    """A SIGKILL leaves the probe no time for a note. Nor does C's _Exit, but a library first says why."""
+    """Whether it ended with no record by the probe. C's _Exit leaves none either, but libraries say why."""
     status_unknown = process.end is not None and process.end.signal is None and process.end.exit_code is None
     spoke = process.exit_call or process.fatal_signal or process.goodbye or dying_line(process)
     return status_unknown and process.last_words and not spoke
@@ -88,7 +79,7 @@ def explained_by(finding: Finding, source: str, failure: Failure, process: Proce
 
 
 def with_fatal_line(process: ProcessRecord, failure: Failure) -> Failure:
-    """A library's own last words say more than the way that it then ended the process."""
+    """A library's fatal message explains more than the exit or abort that follows it."""
     line = dying_line(process)
     return explained_by(line.finding, line.source, failure, process) if line else failure
 
@@ -122,24 +113,23 @@ def _claim_oom_count(state: State, process: ProcessRecord) -> OomKill | None:
     """One rise of the counter explains one death."""
     for index, rise in enumerate(state.oom_counts):
         named = sum(abs(time - rise.time) < OOM_AFTER_SECONDS for time in state.named_oom_kills)
-        if (
-            rise.count > named
-            and -OOM_AFTER_SECONDS <= process.death_time() - rise.time <= OOM_BEFORE_SECONDS
-        ):
-            state.oom_counts[index : index + 1] = [replace(rise, count=rise.count - 1)] * (rise.count > 1)
+        in_time = -OOM_AFTER_SECONDS <= process.death_time() - rise.time <= OOM_BEFORE_SECONDS
+        if rise.count > named and in_time:
+            unclaimed = [replace(rise, count=rise.count - 1)] if rise.count > 1 else []
+            state.oom_counts[index : index + 1] = unclaimed
             return rise
     return None
 
 
 def by_signal(process: ProcessRecord, signal: str, certainty: Certainty = Certainty.OBSERVED) -> Failure:
-    seen = signals.latest(process, signal)
-    text = signals.format_signal(seen, signal)
+    text = signals.format_signal(signals.latest(process, signal), signal)
+    sender = (Evidence(SourceName.PROBE, text),) if text != signal else ()
     return Failure(
         cause=signals.cause_of(signal),
         certainty=certainty,
         signal=signal,
         summary=f"{subject(process)} was ended by {text}.",
-        evidence=(*(Evidence("probe", text),) * (text != signal), *status_evidence(process)),
+        evidence=(*sender, *status_evidence(process)),
     )
 
 
@@ -148,6 +138,9 @@ def killed(process: ProcessRecord) -> Failure | None:
         return by_signal(process, "SIGKILL")
     if not went_silently(process):
         return None
-    silence = Evidence("probe", "no last words, which every ending but SIGKILL leaves")
     failure = by_signal(process, "SIGKILL", Certainty.INFERRED)
-    return replace(failure, evidence=(*failure.evidence, silence))
+    silence = "the probe recorded no exit and no signal; SIGKILL and an unhandled SIGHUP leave no record"
+    if signals.latest(process, "SIGKILL") is None:
+        summary = f"{subject(process)} was ended by a signal that left no trace, most likely SIGKILL."
+        failure = replace(failure, summary=summary)
+    return replace(failure, evidence=(*failure.evidence, Evidence(SourceName.PROBE, silence)))

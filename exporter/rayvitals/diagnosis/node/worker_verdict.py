@@ -11,6 +11,8 @@ from rayvitals.diagnosis.node.state import ProcessRecord, State
 from rayvitals.diagnosis.node.verdict import Failure, Verdict
 from rayvitals.facts import ExitType
 from rayvitals.incident import Evidence
+from rayvitals.rules.crashes import CRASH_SIGNALS
+from rayvitals.settings.sources import SourceName
 
 #: Words in the reason that Ray gives for an intended exit. The first that fits wins.
 REASONS = (
@@ -32,30 +34,21 @@ INTENDED = (ExitType.INTENDED_SYSTEM_EXIT, ExitType.INTENDED_USER_EXIT)
 #: Slurm and systemd signal every process of a node in one sweep.
 SWEEP_SECONDS = 0.25
 #: Two deaths are seen by different means, so the later can seem a little earlier.
-FALL_SECONDS = 0.1
+SKEW_SECONDS = 0.1
 SIGNAL_SECONDS = 10.0
 _EXIT_CODE = re.compile(r"exits with an exit code (-?\d{1,10})\b")
 
 
 def judge_worker(state: State, process: ProcessRecord) -> Verdict:
-    if process.dismissal is not None and process.dismissal.cause is not None:
-        return _dismissed(
-            process, process.dismissal.cause, Evidence(process.dismissal.source, process.dismissal.text)
-        )
-    if process.failure is not None and process.failure.exit_type is ExitType.NODE_OUT_OF_MEMORY:
-        return _dismissed(
-            process, Cause.RAY_OOM_KILL, Evidence(process.failure.source, process.failure.detail)
-        )
-    if process.disconnect is not None and process.disconnect.exit_type is ExitType.NODE_OUT_OF_MEMORY:
-        said = Evidence(process.disconnect.source, "the raylet disconnected it as NODE_OUT_OF_MEMORY")
-        return _dismissed(process, Cause.RAY_OOM_KILL, said)
+    if dismissed := _killed_by_raylet(process):
+        return dismissed
     crashed = crash(process)
     if routine := _intended(process) or _node_shutdown(state, process):
         return Routine.CRASH_AT_SHUTDOWN if crashed else routine
     if taken_along := _taken_along(state, process):
         return taken_along
     if process.cut_off is not None and process.failure is None and signals.latest(process, "SIGTERM"):
-        # Older Ray's log names no worker as it removes one's placement group.
+        # Older Ray does not log which workers it kills when it removes a placement group.
         return Routine.PLACEMENT_GROUP_REMOVED
     if _stopped_by_ray(process):
         return Routine.CRASH_AT_SHUTDOWN if crashed else Routine.RAY_STOPPED
@@ -63,13 +56,8 @@ def judge_worker(state: State, process: ProcessRecord) -> Verdict:
         return oom
     if crashed and (earlier := _already_leaving(process)):
         return earlier
-    failure = (
-        _constructor_failed(process)
-        or crashed
-        or _signalled(process)
-        or _exited(process)
-        or _vanished(process)
-    )
+    failure = _constructor_failed(process) or crashed or _signalled(process) or _exited(process)
+    failure = failure or _vanished(process)
     if _never_registered(process):
         return _start_failed(process, failure)
     return failure or Routine.RAY_STOPPED
@@ -100,7 +88,7 @@ def _intended(process: ProcessRecord) -> Routine | None:
     goodbye, disconnect, dismissal = process.goodbye, process.disconnect, process.dismissal
     if goodbye is not None and goodbye.exit_type in INTENDED:
         return next((reason for words, reason in REASONS if words in goodbye.detail), Routine.RAY_STOPPED)
-    if dismissal is not None and dismissal.time <= process.death_time() + FALL_SECONDS:
+    if dismissal is not None and dismissal.time <= process.death_time() + SKEW_SECONDS:
         return dismissal.routine
     if disconnect is not None and disconnect.exit_type in INTENDED:
         return Routine.RAY_STOPPED if disconnect.graceful else Routine.PLACEMENT_GROUP_REMOVED
@@ -108,33 +96,32 @@ def _intended(process: ProcessRecord) -> Routine | None:
 
 
 def _node_shutdown(state: State, process: ProcessRecord) -> Routine | None:
-    stop = state.stopping or state.raylet_signalled
-    if stop is None or (state.node_failure is not None and state.node_failure.time <= stop.time):
+    stop, failure = state.status.stop or state.status.raylet_signalled, state.status.failure
+    if stop is None or (failure is not None and failure.time <= stop.time):
         return None
-    # A driver that stops the node on hearing of this very death follows it just as closely.
-    by_driver = stop.by_pid is not None and stop.by_pid in (state.processes.keys() | state.judged.keys())
+    # If a driver stopped the node, this death may be why, so an earlier death is not part of the shutdown.
+    by_driver = stop.by_pid in state.processes or stop.by_pid in state.judged
     swept = signals.latest(process, "SIGTERM") is not None and stop.on_purpose and not by_driver
-    return Routine.NODE_SHUTDOWN if process.death_time() >= stop.time - SWEEP_SECONDS * swept else None
+    began = stop.time - SWEEP_SECONDS if swept else stop.time
+    return Routine.NODE_SHUTDOWN if process.death_time() >= began else None
 
 
 def _taken_along(state: State, process: ProcessRecord) -> Failure | None:
-    node_failure = state.node_failure
-    if node_failure is None or process.death_time() < node_failure.time - FALL_SECONDS:
+    node_failure, raylet_ended = state.status.failure, state.status.raylet_ended
+    if node_failure is None or process.death_time() < node_failure.time - SKEW_SECONDS:
         return None
     line = verdict.dying_line(process)
     gave_up = line is not None and line.finding.cause is Cause.GCS_UNREACHABLE
-    crashed = verdict.ending_signal(process) in signals.CRASH_SIGNALS - {"SIGABRT"}
+    crashed = verdict.ending_signal(process) in CRASH_SIGNALS - {"SIGABRT"}
     # Without its GCS a node runs on for a minute, and its workers can still fail by themselves.
     on_its_own = crashed or (process.failure is not None and not gave_up)
-    if on_its_own and (
-        state.raylet_ended is None or process.death_time() < state.raylet_ended - FALL_SECONDS
-    ):
+    if on_its_own and (raylet_ended is None or process.death_time() < raylet_ended - SKEW_SECONDS):
         return None
     return Failure(
         cause=Cause.GCS_UNREACHABLE if node_failure.component is Component.GCS_SERVER else Cause.NODE_LOST,
         summary=f"{process.component.value.capitalize()} processes went down with {node_failure.what}.",
         certainty=Certainty.INFERRED,
-        evidence=(Evidence("processes", f"pid {process.pid} ended after {node_failure.what}"),),
+        evidence=(node_failure.evidence_for(process.pid),),
         caused_by=node_failure.incident_id,
     )
 
@@ -142,7 +129,7 @@ def _taken_along(state: State, process: ProcessRecord) -> Failure | None:
 def _stopped_by_ray(process: ProcessRecord) -> bool:
     sent = signals.latest(process, "SIGTERM") or signals.latest(process, "SIGKILL")
     by_ray = sent is not None and sent.sender_kind is SenderKind.RAY
-    # The raylet also sweeps up, with a signal, after a worker that has died by itself.
+    # The raylet also signals a worker that has already died by itself.
     if sent is not None and by_ray and sent.time <= process.death_time() and process.registered:
         return process.failure is None or "SIGTERM" in process.failure.detail
     call = process.exit_call
@@ -160,12 +147,21 @@ def _already_leaving(process: ProcessRecord) -> Verdict | None:
     return None if blamed else Routine.CRASH_AT_SHUTDOWN
 
 
-def _dismissed(process: ProcessRecord, cause: Cause, evidence: Evidence) -> Failure:
-    what = (
-        "was killed by Ray's memory monitor" if cause is Cause.RAY_OOM_KILL else "hung before it registered"
-    )
+def _killed_by_raylet(process: ProcessRecord) -> Failure | None:
+    dismissal, event, disconnect = process.dismissal, process.failure, process.disconnect
+    cause = Cause.RAY_OOM_KILL
+    if dismissal is not None and dismissal.cause is not None:
+        cause, said = dismissal.cause, Evidence(dismissal.source, dismissal.text)
+    elif event is not None and event.exit_type is ExitType.NODE_OUT_OF_MEMORY:
+        said = Evidence(event.source, event.detail)
+    elif disconnect is not None and disconnect.exit_type is ExitType.NODE_OUT_OF_MEMORY:
+        said = Evidence(disconnect.source, "the raylet disconnected it as NODE_OUT_OF_MEMORY")
+    else:
+        return None
+    for_memory = cause is Cause.RAY_OOM_KILL
+    what = "was killed by Ray's memory monitor" if for_memory else "hung before it registered"
     signal = verdict.ending_signal(process) or "SIGKILL"
-    return Failure(cause=cause, summary=f"{subject(process)} {what}.", signal=signal, evidence=(evidence,))
+    return Failure(cause=cause, summary=f"{subject(process)} {what}.", signal=signal, evidence=(said,))
 
 
 def _constructor_failed(process: ProcessRecord) -> Failure | None:
@@ -174,15 +170,15 @@ def _constructor_failed(process: ProcessRecord) -> Failure | None:
     if not (told or process.constructor_raised):
         return None
     account = process.goodbye or process.failure
-    detail = account.detail if account else "the raylet disconnected it as USER_ERROR" * told
+    detail = account.detail if account else "the raylet disconnected it as USER_ERROR" if told else ""
     failure = Failure(
         cause=Cause.APPLICATION_ERROR,
         summary=f"{subject(process)} ended because its actor's constructor raised.",
-        evidence=(Evidence("ray_logs", detail),),
+        evidence=(Evidence(SourceName.RAY_LOGS, detail),),
         known_as=process.incident_id,
     )
     finding = process.goodbye.finding if process.goodbye else None
-    return verdict.explained_by(finding, "ray_logs", failure, process) if finding else failure
+    return verdict.explained_by(finding, SourceName.RAY_LOGS, failure, process) if finding else failure
 
 
 def _signalled(process: ProcessRecord) -> Failure | None:
@@ -207,28 +203,26 @@ def _exited(process: ProcessRecord) -> Failure | None:
     account, call = process.goodbye or process.failure, process.exit_call
     told = _EXIT_CODE.search(account.detail) if account else None
     code = verdict.ending_code(process)
+    unexpected = _ray_would_have_said(process) or not process.registered
+    how, evidence = "", verdict.status_evidence(process)
     if account is not None and told:
         # Ray catches SystemExit, so the process's own status is 0.
-        code, how, evidence = int(told[1]), "sys.exit", Evidence(account.source, account.detail)
+        code, how, evidence = int(told[1]), "sys.exit", (Evidence(account.source, account.detail),)
     elif process.goodbye is not None or verdict.ending_signal(process) is not None:
         return None
-    elif call is not None and (
-        call.call != "exit" or _ray_would_have_said(process) or not process.registered
-    ):
-        how, evidence = call.call, Evidence(call.source, f"{call.call}({'' if code is None else code})")
-    elif code is not None and (_ray_would_have_said(process) or not process.registered):
-        how, evidence = "", Evidence("", "")
-    else:
+    elif call is not None and (call.call != "exit" or unexpected):
+        how = call.call
+        evidence = (Evidence(call.source, f"{how}({'' if code is None else code})"), *evidence)
+    elif code is None or not unexpected:
         return None
-    summary = f"{subject(process)} ended itself" + f" by calling {how}" * bool(how)
-    summary += f" with code {code}" * (code is not None) + (
-        f" at {call.where}." if call and call.where else "."
-    )
+    by = f" by calling {how}" if how else ""
+    with_code = "" if code is None else f" with code {code}"
+    at = f" at {call.where}" if call and call.where else ""
     failure = Failure(
         cause=Cause.EXITED,
         exit_code=code,
-        summary=summary,
-        evidence=(evidence, *(() if told else verdict.status_evidence(process))),
+        summary=f"{subject(process)} ended itself{by}{with_code}{at}.",
+        evidence=evidence,
         dedup_key=f"{code} {call and call.where}",
     )
     # Python's own exits are the job's choice, whatever a library printed before.
@@ -236,7 +230,7 @@ def _exited(process: ProcessRecord) -> Failure | None:
 
 
 def _ray_would_have_said(process: ProcessRecord) -> bool:
-    """Ray ends workers abruptly too, so silence means a failure only where we would have heard why."""
+    """Whether an end with no reason is a failure. It is only if a routine end would have been logged."""
     if process.failure is not None or (process.disconnect is not None and not process.disconnect.graceful):
         return True
     # Ray reports every actor that fails. One that it does not report was stuck when Ray removed it.
@@ -257,7 +251,7 @@ def _vanished(process: ProcessRecord) -> Failure | None:
     failure = Failure(
         cause=Cause.UNKNOWN,
         summary=f"{subject(process)} died, and nothing shows why.",
-        evidence=(Evidence("ray_logs", told), *verdict.status_evidence(process)),
+        evidence=(Evidence(SourceName.RAY_LOGS, told), *verdict.status_evidence(process)),
     )
     if process.goodbye is not None and process.goodbye.finding is not None:
         return verdict.explained_by(process.goodbye.finding, process.goodbye.source, failure, process)
@@ -266,7 +260,7 @@ def _vanished(process: ProcessRecord) -> Failure | None:
 
 def _never_registered(process: ProcessRecord) -> bool:
     """Only where a registration would have been seen."""
-    watched = process.probed or "ray_logs" in process.start_sources
+    watched = process.probed or SourceName.RAY_LOGS in process.start_sources
     return watched and not (process.registered or process.goodbye or process.disconnect or process.failure)
 
 
@@ -274,14 +268,14 @@ def _start_failed(process: ProcessRecord, how: Failure | None) -> Failure:
     vague = (Cause.NATIVE_CRASH, Cause.EXITED, Cause.UNKNOWN, Cause.RAY_CHECK_FAILED, Cause.KILLED)
     if how is not None and how.cause not in vague:
         return how
-    output = process.last_output
-    failure = replace(
-        how or Failure(cause=Cause.UNKNOWN, summary=""),
+    how, output = how or Failure(cause=Cause.UNKNOWN, summary=""), process.last_output
+    said = (Evidence(output.source, output.text),) if output else ()
+    unregistered = Evidence(SourceName.RAY_LOGS, "the raylet started it, and it never connected")
+    return replace(
+        how,
         cause=Cause.WORKER_START_FAILED,
-        summary=f"{subject(process)} died before it registered. {how.summary if how else ''}".strip(),
+        summary=f"{subject(process)} died before it registered. {how.summary}".strip(),
+        evidence=(*how.evidence, *said, unregistered),
         certainty=Certainty.OBSERVED,
         advice=None,
     )
-    said = Evidence(output.source, output.text) if output else Evidence("", "")
-    unregistered = Evidence("ray_logs", "the raylet started it, and it never connected")
-    return replace(failure, evidence=(*failure.evidence, said, unregistered))

@@ -14,20 +14,21 @@ import psutil
 from rayvitals import facts
 from rayvitals.causes import Component, SourceState
 from rayvitals.facts import Fact
+from rayvitals.settings.sources import SourceName
 from rayvitals.sources.processes.exit_status import exit_status, exit_status_available, zombie_status
 from rayvitals.sources.source import Cursors, Source
 
 ASK_SECONDS = 0.25
-#: A process that began this much later than the one we were told of only has its pid.
+#: A process that began this much later than the one we were told of is another with the same pid.
 REUSE_SECONDS = 10.0
-#: Left free for logs and journals. Past that, processes are asked after instead.
+#: Left free for logs and journals. Past that, processes are polled through psutil instead.
 SPARE_DESCRIPTORS = 128
 PENDING_SECONDS, PENDING_BATCH = 1.0, 16
 NO_STATUS = "exit statuses need Linux 6.15; the probe's notes and Ray's logs stand in for them"
 
 
-class Processes(Source):
-    name = "exit_status"
+class ExitWatcher(Source):
+    name = SourceName.EXIT_STATUS
 
     def __init__(self, cursors: Cursors, read_status: bool, use_pidfd: bool = True) -> None:
         self._cursors = cursors
@@ -133,7 +134,7 @@ class Processes(Source):
         return exit_status(pidfd) or zombie_status(pid) or exit_status(pidfd)
 
     def _blocked_interrupts(self, now: float) -> Iterator[Fact]:
-        """Workers block SIGINT, so no handler ever sees one. It stays pending; a few are checked a turn."""
+        """Workers block SIGINT, so no handler ever sees one. It stays pending; a few are checked a tick."""
         for _ in range(min(PENDING_BATCH, len(self._workers))):
             pid = self._workers.popleft()
             if pid in self._watched and _interrupt_pending(pid):

@@ -8,13 +8,14 @@ from pathlib import Path
 from rayvitals import facts
 from rayvitals.causes import Component
 from rayvitals.facts import Fact
+from rayvitals.settings.sources import SourceName
 from rayvitals.sources.source import Source
 
-SOURCE = "processes"
+SOURCE = SourceName.PROCESSES
 LOOK_SECONDS = 1.0
 #: A raylet rewrites its debug state every 10 s.
 STALE_SECONDS = 60.0
-#: Less patience once a newer session has begun, which nobody watches meanwhile.
+#: Shorter once a newer session has begun, since no agent watches that one until we leave.
 SUPERSEDED_SECONDS = 15.0
 
 

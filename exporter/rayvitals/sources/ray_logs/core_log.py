@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from rayvitals import facts
 from rayvitals.causes import Component
@@ -10,7 +9,7 @@ from rayvitals.facts import ExitType, Fact
 from rayvitals.rules.matching import Rulebook
 from rayvitals.rules.precedence import strongest
 from rayvitals.sources.files.log_folder import OwnFile
-from rayvitals.sources.ray_logs.entries import Entry, last_words
+from rayvitals.sources.ray_logs.entries import SOURCE, Entry, Origin, last_words
 
 CONNECTED = "Initializing worker at address"
 _GOODBYE = re.compile(
@@ -20,14 +19,14 @@ _GOODBYE = re.compile(
 )
 
 
+class _About(Origin):
+    pid: int
+    worker_id: str
+
+
 def core_facts(found: list[Entry], file: OwnFile, rulebook: Rulebook) -> Iterator[Fact]:
     for entry in found:
-        about: dict[str, Any] = {
-            "time": entry.time,
-            "source": "ray_logs",
-            "pid": file.pid,
-            "worker_id": file.worker_id,
-        }
+        about = _About(time=entry.time, source=SOURCE, pid=file.pid, worker_id=file.worker_id)
         if entry.message.startswith(CONNECTED):
             if file.kind == "driver":
                 # A driver's id starts with its job's.

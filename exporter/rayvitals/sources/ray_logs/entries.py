@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import TypedDict
 
 import msgspec
 
@@ -12,8 +13,10 @@ from rayvitals.facts import Crashed, Fact, OutputMatched, SignalReceived
 from rayvitals.rules.crashes import read_crash
 from rayvitals.rules.matching import Rulebook
 from rayvitals.rules.precedence import strongest
+from rayvitals.settings.sources import SourceName
 from rayvitals.sources.files.tail import Chunk
 
+SOURCE = SourceName.RAY_LOGS
 _START = re.compile(
     r"^(?:\[(\d{4}-\d\d-\d\d \d\d:\d\d):(\d\d),(\d{3}) ([A-Z]) (\d+) \d+\] "
     r"(?:\([\w.]+\) )?\S+:\d+: +|(?=\{\"asctime\"))",
@@ -23,6 +26,13 @@ _ASCTIME = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d):(\d\d),(\d{3})")
 _ID = r"\b{}=([0-9a-f]+)"
 _WORKER_ID, _JOB_ID, _NODE_ID = (re.compile(_ID.format(name)) for name in ("worker_id", "job_id", "node_id"))
 QUARTER_HOUR = 900
+
+
+class Origin(TypedDict):
+    """The fields that every fact has."""
+
+    time: float
+    source: str
 
 
 @dataclass(frozen=True)
@@ -66,22 +76,17 @@ def last_words(found: list[Entry], pid: int, rulebook: Rulebook) -> Iterator[Fac
     # A forked child keeps writing to its parent's log. In JSON, which has no pids, it cannot be told apart.
     errors = [entry for entry in found if entry.level in "ECF" and entry.pid in (None, pid)]
     for entry in errors:
-        if finding := strongest(rulebook.scan(entry.prefix + entry.message)):
-            ends_it = finding.fatal or entry.level != "E" or "program will terminate" in entry.message
-            if ends_it:
-                yield OutputMatched(
-                    time=entry.time,
-                    source="ray_logs",
-                    pid=pid,
-                    finding=replace(finding, fatal=True, stands_alone=False),
-                )
+        finding = strongest(rulebook.scan(entry.prefix + entry.message))
+        if finding and (finding.fatal or entry.level != "E" or "program will terminate" in entry.message):
+            finding = replace(finding, fatal=True, stands_alone=False)
+            yield OutputMatched(time=entry.time, source=SOURCE, pid=pid, finding=finding)
     banner = next((entry for entry in errors if "received at time" in entry.message), None)
     report = banner and read_crash("\n".join(entry.message for entry in errors))
     if banner and report and report.signal == "SIGTERM":
         if banner.pid is not None:
-            yield SignalReceived(time=banner.time, source="ray_logs", pid=pid, signal="SIGTERM", hearsay=True)
+            yield SignalReceived(time=banner.time, source=SOURCE, pid=pid, signal="SIGTERM", hearsay=True)
     elif banner and report:
-        yield Crashed(time=banner.time, source="ray_logs", pid=pid, report=report)
+        yield Crashed(time=banner.time, source=SOURCE, pid=pid, report=report)
 
 
 def _split(text: str) -> Iterator[Entry]:

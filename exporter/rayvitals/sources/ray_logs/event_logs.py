@@ -8,7 +8,7 @@ import msgspec
 
 from rayvitals import facts
 from rayvitals.facts import ExitType, Fact
-from rayvitals.sources.ray_logs.entries import real_job
+from rayvitals.sources.ray_logs.entries import SOURCE, Origin, real_job
 
 RAYLET, GCS = "event_RAYLET.log", "event_GCS.log"
 _FAILURE = re.compile(
@@ -33,17 +33,14 @@ def event_facts(data: bytes, now: float | None = None) -> Iterator[Fact]:
             continue
         if not math.isfinite(event.timestamp):
             continue
-        time = min(event.timestamp + 1, now or event.timestamp + 1)
+        when = Origin(time=min(event.timestamp + 1, now or math.inf), source=SOURCE)
         given = {name: str(value) for name, value in event.custom_fields.items()}
         if event.label == "RAY_NODE_REMOVED" and "node_id" in given:
-            text = event.message[:400]
-            yield facts.NodeMarkedDead(
-                time=time, source="ray_logs", node_id=given["node_id"], ip=given.get("ip", ""), text=text
-            )
+            node_id, ip = given["node_id"], given.get("ip", "")
+            yield facts.NodeMarkedDead(**when, node_id=node_id, ip=ip, text=event.message[:400])
         elif event.label == "RAY_WORKER_FAILURE" and (said := _FAILURE.search(event.message)):
             yield facts.FailureEvent(
-                time=time,
-                source="ray_logs",
+                **when,
                 pid=int(said[1]),
                 worker_id=given.get("worker_id"),
                 job_id=real_job(given.get("job_id")),
@@ -51,11 +48,5 @@ def event_facts(data: bytes, now: float | None = None) -> Iterator[Fact]:
                 detail=said[3][:900],
             )
         elif event.label == "Out of Memory" and (said := _EVICTION.search(event.message)):
-            detail = event.message[:1500]
-            yield facts.FailureEvent(
-                time=time,
-                source="ray_logs",
-                pid=int(said[1]),
-                exit_type=ExitType.NODE_OUT_OF_MEMORY,
-                detail=detail,
-            )
+            exit_type, detail = ExitType.NODE_OUT_OF_MEMORY, event.message[:1500]
+            yield facts.FailureEvent(**when, pid=int(said[1]), exit_type=exit_type, detail=detail)

@@ -2,14 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from rayvitals import facts
 from rayvitals.causes import Cause, Component, Routine
 from rayvitals.facts import ExitType, Fact
-from rayvitals.sources.ray_logs.entries import Entry
+from rayvitals.sources.ray_logs.entries import SOURCE, Entry, Origin
 
-SOURCE = "ray_logs"
 FILE_NAME = re.compile(r"raylet(?:\.\d+)?\.out")
 _STARTED = re.compile(r"Started worker process with pid (\d{1,10})\b")
 _DISCONNECTED = re.compile(r"Disconnecting worker, graceful=(\w+), disconnect_type=([0-4])\b")
@@ -41,7 +39,7 @@ def identity(found: list[Entry]) -> tuple[str, str, str | None, int | None] | No
 def raylet_facts(found: list[Entry], raylet_pid: int | None) -> Iterator[Fact]:
     for entry in found:
         message = entry.message
-        when: dict[str, Any] = {"time": entry.time, "source": SOURCE}
+        when = Origin(time=entry.time, source=SOURCE)
         if said := _STARTED.match(message):
             yield facts.ProcessStarted(
                 **when, pid=int(said[1]), worker_id=entry.worker_id, component=Component.WORKER
@@ -80,7 +78,7 @@ def raylet_facts(found: list[Entry], raylet_pid: int | None) -> Iterator[Fact]:
             yield facts.NodeStopping(**when, on_purpose=True, text=message[:200])
 
 
-def _memory_kills(message: str, when: dict[str, Any]) -> Iterator[Fact]:
+def _memory_kills(message: str, when: Origin) -> Iterator[Fact]:
     usage, biggest = _USAGE.search(message), _BIGGEST.search(message)
     parts = [" ".join(usage[0].split()) if usage else message[:400]]
     parts += [line[:100] for line in biggest[0].splitlines()] if biggest else []

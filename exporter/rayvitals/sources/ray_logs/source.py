@@ -13,11 +13,11 @@ from rayvitals.sources.files.folder_watch import FolderWatch
 from rayvitals.sources.files.log_folder import LogFolder, OwnFile, own_file
 from rayvitals.sources.files.tail import Tail
 from rayvitals.sources.ray_logs import core_log, event_logs, raylet_log
-from rayvitals.sources.ray_logs.entries import entries, last_words
+from rayvitals.sources.ray_logs.entries import SOURCE, entries, last_words
 from rayvitals.sources.source import Cursors, Source
 
 HEAD_BYTES = 1 << 16
-#: So many finished drivers keep their cursors. Older logs are known to be finished by their age.
+#: This many finished drivers keep their cursors. Older logs are known to be finished by their age.
 FINISHED_DRIVERS = 256
 FINISHED, FINISHED_UNTIL = "finished driver/", "drivers finished until"
 FRESH_SECONDS = 60.0
@@ -28,7 +28,7 @@ NO_LOG = (
 
 
 class RayLogs(Source):
-    name = "ray_logs"
+    name = SOURCE
 
     def __init__(
         self, node: Node, logs: LogFolder, cursors: Cursors, rulebook: Rulebook, is_head: bool
@@ -37,7 +37,7 @@ class RayLogs(Source):
         self._logs = logs
         self._cursors = cursors
         self._rulebook = rulebook
-        self._event_files = (event_logs.RAYLET, *[event_logs.GCS] * is_head)
+        self._event_files = (event_logs.RAYLET, event_logs.GCS) if is_head else (event_logs.RAYLET,)
         self._changed = logs.inbox()
         self._tail = Tail(logs.folder, cursors)
         self._events: FolderWatch | None = None
@@ -46,10 +46,6 @@ class RayLogs(Source):
         self._reported: bool | None = None
         self._drivers: dict[int, set[str]] = {}
         self._finished = deque(key for key in cursors if key.startswith(FINISHED))
-
-    @property
-    def follows_raylet(self) -> bool:
-        return self._raylet_file is not None
 
     def fileno(self) -> int | None:
         return self._logs.watch.fileno()
@@ -64,12 +60,10 @@ class RayLogs(Source):
         self._logs.refresh()
         if self._raylet_file is None:
             self._raylet_file = next(filter(self._is_our_raylets, sorted(self._changed)), None)
-        if self._reported != self.follows_raylet:
-            self._reported = self.follows_raylet
-            state = SourceState.OK if self.follows_raylet else SourceState.UNAVAILABLE
-            yield facts.SourceReport(
-                time=now, source=self.name, state=state, detail=NO_LOG * (not self._reported)
-            )
+        if (found_log := self._raylet_file is not None) != self._reported:
+            self._reported = found_log
+            state, detail = (SourceState.OK, "") if found_log else (SourceState.UNAVAILABLE, NO_LOG)
+            yield facts.SourceReport(time=now, source=self.name, state=state, detail=detail)
         if self._raylet_file is not None and self._raylet_file in self._changed:
             self._changed.discard(self._raylet_file)
             for chunk in self._tail.read(self._raylet_file):

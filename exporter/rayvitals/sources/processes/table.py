@@ -2,19 +2,20 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 
 import psutil
 
 from rayvitals import facts
-from rayvitals.causes import Component
+from rayvitals.causes import Component, SourceState
 from rayvitals.facts import Fact
 from rayvitals.node import Node
 from rayvitals.plugin.boot import component_of
+from rayvitals.settings.sources import SourceName
 from rayvitals.sources.source import Source
 
-SOURCE = "processes"
+SOURCE = SourceName.PROCESSES
 TITLES = {
     "ray::DashboardAgent": Component.DASHBOARD_AGENT,
     "ray::RuntimeEnvAgent": Component.RUNTIME_ENV_AGENT,
@@ -52,13 +53,13 @@ def is_head(node: Node) -> bool:
     return False
 
 
-class Daemons(Source):
+class ProcessTable(Source):
     name = SOURCE
 
-    def __init__(self, node: Node, raylet_pid: int, workers_are_announced: Callable[[], bool]) -> None:
+    def __init__(self, node: Node, raylet_pid: int) -> None:
         self._node = node
         self._raylet_pid = raylet_pid
-        self._workers_are_announced = workers_are_announced
+        self._workers_are_announced = False
         self._looks = [time.monotonic() + delay for delay in LOOKS]
         self._next_children = time.monotonic() + CHILDREN_SECONDS
         self._known: dict[int, Component] = {}
@@ -76,6 +77,8 @@ class Daemons(Source):
             self._suspect_a_stop |= ended not in (None, Component.WORKER, Component.DRIVER)
         elif isinstance(fact, facts.NodeStopping):
             self._suspect_a_stop |= not fact.on_purpose
+        elif isinstance(fact, facts.SourceReport) and fact.source == SourceName.RAY_LOGS:
+            self._workers_are_announced = fact.state is SourceState.OK
 
     def forget(self, pid: int) -> None:
         # A daemon stays known, so that it is not found again.
@@ -87,7 +90,7 @@ class Daemons(Source):
         if self._looks and steady >= self._looks[0]:
             del self._looks[0]
             yield from self._find_daemons(now)
-        if steady >= self._next_children and not self._workers_are_announced():
+        if steady >= self._next_children and not self._workers_are_announced:
             self._next_children = steady + CHILDREN_SECONDS * 0.9
             yield from self._find_workers()
         if self._suspect_a_stop:
@@ -104,7 +107,9 @@ class Daemons(Source):
             yield _started(self._raylet_pid, Component.RAYLET, born, launcher)
         if launcher is None:
             return
-        wanted = {Component.LOG_MONITOR, *([Component.GCS_SERVER, Component.DASHBOARD] * is_head(self._node))}
+        wanted = {Component.LOG_MONITOR}
+        if is_head(self._node):
+            wanted |= {Component.GCS_SERVER, Component.DASHBOARD}
         found: list[tuple[float, int, Component, float]] = []
         for pid in psutil.pids():
             with suppress(psutil.Error):
@@ -128,13 +133,8 @@ class Daemons(Source):
 
 def _started(pid: int, kind: Component, time: float, parent_pid: int | None = None) -> Fact:
     # The kernel dates processes from a boot time in whole seconds, so this may be a second late.
-    return facts.ProcessStarted(
-        time=time - (kind is not Component.WORKER),
-        source=SOURCE,
-        pid=pid,
-        component=kind,
-        parent_pid=parent_pid,
-    )
+    time = time if kind is Component.WORKER else time - 1
+    return facts.ProcessStarted(time=time, source=SOURCE, pid=pid, component=kind, parent_pid=parent_pid)
 
 
 def _find_stop_command() -> Iterator[Fact]:
@@ -145,6 +145,5 @@ def _find_stop_command() -> Iterator[Fact]:
             words = command_line(process)[:6]
             tool = any(os.path.basename(word) in ("ray", "ray.exe", "ray.scripts.scripts") for word in words)
             if tool and "stop" in words and "job" not in words:
-                yield facts.NodeStopping(
-                    time=process.create_time() - 1, source=SOURCE, on_purpose=True, text="ray stop"
-                )
+                began = process.create_time() - 1
+                yield facts.NodeStopping(time=began, source=SOURCE, on_purpose=True, text="ray stop")

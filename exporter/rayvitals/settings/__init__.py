@@ -5,10 +5,14 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
-SOURCES = ("probe", "worker_output", "ray_logs", "exit_status", "kernel", "devices")
+from rayvitals.settings.sources import SourceName
+
 DEFAULT_STALL_SECONDS = 60.0
 
 T = TypeVar("T")
+
+
+SOURCES = tuple(dict.fromkeys(name.switch for name in SourceName if name.switch))
 
 
 @dataclass(frozen=True)
