@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from rayvitals.agent.startup import prepare_process, ray_version
 from rayvitals.agent.watch import AlreadyWatched, watch
+from rayvitals.masking import printable
 from rayvitals.node import Node
 from rayvitals.plugin.supervisor import ALREADY_WATCHED
 from rayvitals.settings import read_settings
@@ -23,7 +24,7 @@ def main() -> int:
         session_dir=session_dir,
         node_id=os.environ["RAYVITALS_NODE_ID"],
         ip=os.environ["RAYVITALS_NODE_IP"],
-        host=settings.host,
+        host=printable(settings.host),
         ray_version=ray_version(),
         raylet_pid=int(os.environ["RAY_RAYLET_PID"]),
     )

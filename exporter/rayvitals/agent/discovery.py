@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 from rayvitals.causes import Component
+from rayvitals.masking import printable
 from rayvitals.node import Node
 from rayvitals.plugin.boot import flags
 from rayvitals.sources.files.tail import Chunk, Tail
@@ -41,7 +42,9 @@ def running_nodes(temp_dir: Path, host: str) -> list[tuple[Node, int]]:
         with Folder.open(temp_dir) as temp, temp.child(name) as session, session.child("logs") as logs:
             # Only a head's logs have it. The Ray in our own environment may be another.
             version = _VERSION.search(Tail(logs, {}).beginning("gcs_server.out", 4096))
-            blank = Node(name, "", "", host, str(session.path), version[1].decode() if version else None)
+            blank = Node(
+                name, "", "", printable(host), str(session.path), version[1].decode() if version else None
+            )
             return list(_in_process_table(blank)) or _in_logs(blank, logs)
     return []
 
