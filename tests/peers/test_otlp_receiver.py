@@ -5,15 +5,15 @@ import pytest
 from rayvitals.causes import Phase
 from rayvitals.diagnosis.identifiers import group_trace_id
 from rayvitals.sinks.metrics.sink import Metrics
-from rayvitals.sinks.otel.sink import open_otel
 from tests.harness.otlp import OtlpReceiver
 from tests.harness.waiting import wait_for
+from tests.sinks.otel.test_sink import opened
 from tests.sinks.sample_events import NODE, Heard, T, one_of_each, rank, report, worker
 
 
 def deliver(node, events, env):
     metrics = Metrics(node)
-    sink = open_otel(node, metrics, env)
+    sink = opened(env, node, metrics)
     metrics.handle(events)
     sink.handle(events)
     sink.close(30)
@@ -106,7 +106,7 @@ def test_the_metrics_are_those_that_prometheus_scrapes(sent):
 def test_metrics_are_pushed_at_each_interval(tmp_path):
     with OtlpReceiver(tmp_path) as receiver:
         env = {"OTEL_EXPORTER_OTLP_ENDPOINT": receiver.http_endpoint, "OTEL_METRIC_EXPORT_INTERVAL": "200"}
-        sink = open_otel(NODE, Metrics(NODE), env)
+        sink = opened(env)
         sink.handle([])
         wait_for(
             lambda: sum(point["name"] == "rayvitals_up" for point in receiver.metrics()) >= 3, "3 pushes"

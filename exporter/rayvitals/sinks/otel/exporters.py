@@ -1,12 +1,9 @@
-"""Hands our records to the SDK's OTLP exporters. Only this module imports OpenTelemetry.
+"""Turns our records into the SDK's. It is imported only if there is an endpoint.
 
 Records are built directly rather than through providers, which would choose the ids and times.
 """
 
-import importlib
-import logging
 import math
-import threading
 import time
 import warnings
 from collections.abc import Sequence
@@ -14,51 +11,26 @@ from types import ModuleType
 from typing import Any
 
 from opentelemetry import trace
-from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import Event, ReadableSpan
 from opentelemetry.sdk.trace.sampling import Decision, TraceIdRatioBased
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from rayvitals import __version__
-from rayvitals.masking import mask
+from rayvitals.masking import printable
 from rayvitals.node import Node
 from rayvitals.sinks.metrics.series import Series
 from rayvitals.sinks.metrics.sink import Metrics
+from rayvitals.sinks.otel.delivery import COMPLAINTS, Delivery, first_module
 from rayvitals.sinks.otel.records import Attributes, Log, Span, span_id
-from rayvitals.sinks.otel.settings import GRPC, Destination, OtelSettings
+from rayvitals.sinks.otel.settings import OtelSettings
 
 _LONGEST_TEXT = 8192
-# The modules for logs lost their underscore as they became stable.
-_EXPORTERS = {
-    "traces": ("OTLPSpanExporter", "trace_exporter"),
-    "logs": ("OTLPLogExporter", "log_exporter", "_log_exporter"),
-    "metrics": ("OTLPMetricExporter", "metric_exporter"),
-}
-
-
-class _Complaints(logging.Handler):
-    """Keeps the SDK off stderr, and remembers its last complaint in each thread."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self._threads = threading.local()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._threads.said = [*getattr(self._threads, "said", [])[:1], record.getMessage()]
-
-    def take(self) -> str:
-        said, self._threads.said = getattr(self._threads, "said", []), []
-        return " ".join(said)
 
 
 class OtlpClient:
     def __init__(self, node: Node, settings: OtelSettings) -> None:
-        logger = logging.getLogger("opentelemetry")
-        self._complaints = next((h for h in logger.handlers if isinstance(h, _Complaints)), _Complaints())
-        logger.addHandler(self._complaints)
-        logger.propagate = False
-        self._destinations = settings.destinations
-        self._exporters = {signal: _exporter(signal, to) for signal, to in settings.destinations.items()}
+        self._to = {signal: Delivery(signal, to) for signal, to in settings.destinations.items()}
         self._sampler = TraceIdRatioBased(settings.sampled_share)
         self._scope = InstrumentationScope("rayvitals", __version__)
         ours = {
@@ -71,44 +43,33 @@ class OtlpClient:
             "ray.node.ip": node.ip,
             "ray.version": node.ray_version,
         }
-        self._resource = Resource.create(_clean(ours | settings.resource))
+        COMPLAINTS.take()
+        users = OTELResourceDetector().detect().attributes
+        if COMPLAINTS.take():
+            raise ValueError("OTEL_RESOURCE_ATTRIBUTES must be a comma-separated list of name=value.")
+        self._resource = Resource.create(_clean({**ours, **users}))
 
     def is_sampled(self, trace_id: str) -> bool:
         """Depends on the id alone, so every node decides alike."""
         return self._sampler.should_sample(None, int(trace_id, 16), "").decision is not Decision.DROP
 
-    def send_spans(self, spans: Sequence[Span]) -> None:
-        self._export("traces", [self._span(span) for span in spans])
+    def send_spans(self, spans: Sequence[Span]) -> int:
+        return self._to["traces"].send([self._span(span) for span in spans])
 
-    def send_logs(self, logs: Sequence[Log]) -> None:
-        api = _first_module("opentelemetry", "logs", "_logs")
-        sdk = _first_module("opentelemetry.sdk", "logs", "_logs")
+    def send_logs(self, logs: Sequence[Log]) -> int:
+        api = first_module("opentelemetry", "logs", "_logs")
+        sdk = first_module("opentelemetry.sdk", "logs", "_logs")
         if deprecation := getattr(sdk, "LogDeprecatedInitWarning", None):
             warnings.simplefilter("ignore", deprecation)
-        self._export("logs", [self._log(log, api, sdk) for log in logs])
+        return self._to["logs"].send([self._log(log, api, sdk) for log in logs])
 
-    def send_metrics(self, metrics: Metrics) -> None:
+    def send_metrics(self, metrics: Metrics) -> int:
         from opentelemetry.sdk.metrics.export import MetricsData, ResourceMetrics, ScopeMetrics
 
         times = (_nanoseconds(metrics.started), time.time_ns())
         converted = [_metric(series, metrics.labels, *times) for series in metrics.read()]
         scoped = [ScopeMetrics(self._scope, converted, "")]
-        self._export("metrics", MetricsData([ResourceMetrics(self._resource, scoped, "")]))
-
-    def _export(self, signal: str, batch: object) -> None:
-        try:
-            if self._exporters[signal].export(batch).name == "SUCCESS":
-                return
-            reason = ""
-        except Exception as error:
-            reason = str(error)
-        finally:
-            complaint = self._complaints.take()
-        destination = self._destinations[signal]
-        reason = mask(
-            (reason or complaint or "it was refused").replace(destination.endpoint, str(destination))
-        )
-        raise ConnectionError(f"cannot send {signal} to {destination}, and will keep trying: {reason[:300]}")
+        return self._to["metrics"].send(MetricsData([ResourceMetrics(self._resource, scoped, "")]))
 
     def _context(self, trace_id: str, key: str = "") -> trace.SpanContext:
         flags = trace.TraceFlags(trace.TraceFlags.SAMPLED if self.is_sampled(trace_id) else 0)
@@ -150,35 +111,8 @@ class OtlpClient:
         return sdk.LogData(sdk.LogRecord(resource=self._resource, **ids, **fields), self._scope)
 
 
-def _first_module(package: str, *names: str) -> ModuleType:
-    try:
-        return importlib.import_module(f"{package}.{names[0]}")
-    except ImportError:
-        if len(names) == 1:
-            raise
-        return _first_module(package, *names[1:])
-
-
-def _exporter(signal: str, destination: Destination) -> Any:
-    class_name, *modules = _EXPORTERS[signal]
-    transport = "grpc" if destination.protocol == GRPC else "http"
-    try:
-        module = _first_module(f"opentelemetry.exporter.otlp.proto.{transport}", *modules)
-    except ImportError as error:
-        if destination.protocol != GRPC:
-            raise
-        raise ValueError(
-            f"OTLP over gRPC needs an extra ({error}). "
-            "Run: pip install opentelemetry-exporter-otlp-proto-grpc, "
-            "or set OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf."
-        ) from error
-    return getattr(module, class_name)(
-        endpoint=destination.endpoint, headers=destination.headers, timeout=destination.timeout
-    )
-
-
 def _metric(series: Series, labels: dict[str, str], start: int, now: int) -> Any:
-    """Prometheus's own name, and no unit, leave a translation nothing to change."""
+    """It has its Prometheus name and no unit, so that a backend finds nothing to rename."""
     from opentelemetry.sdk.metrics import export
 
     definition = series.definition
@@ -186,19 +120,11 @@ def _metric(series: Series, labels: dict[str, str], start: int, now: int) -> Any
     cumulative = export.AggregationTemporality.CUMULATIVE
     data: Any
     if definition.kind == "histogram":
-        unknown: Any = None
+        bounds = definition.buckets
+        point: Any = export.HistogramDataPoint
+        # The last two are the minimum and the maximum, which we do not keep.
         distributions = [
-            export.HistogramDataPoint(
-                own,
-                start,
-                now,
-                int(sum(counts)),
-                total,
-                list(map(int, counts)),
-                definition.buckets,
-                unknown,
-                unknown,
-            )
+            point(own, start, now, int(sum(counts)), total, [*map(int, counts)], bounds, None, None)
             for own, (*counts, total) in rows
         ]
         data = export.Histogram(distributions, cumulative)
@@ -213,7 +139,7 @@ def _nanoseconds(seconds: float) -> int:
 
 
 def _text(value: object) -> str:
-    return str(value)[:_LONGEST_TEXT].encode(errors="replace").decode()
+    return printable(str(value)[:_LONGEST_TEXT])
 
 
 def _clean(attributes: Attributes) -> dict[str, Any]:

@@ -4,49 +4,55 @@ The SDK's batch processors give up on a batch after a few tries, and say so only
 """
 
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 from rayvitals.causes import SourceState
 from rayvitals.sinks.feedback import Feedback
+from rayvitals.sinks.writer import NO_PAUSE, BackgroundWriter, Pause
 
 Item = TypeVar("Item")
 _BATCH = 128
 _FIRST_RETRY_SECONDS = 0.5
 _LONGEST_RETRY_SECONDS = 15.0
+#: One refusal may be the fault of one record. This many in a row are the endpoint's.
+_REFUSALS_UNTIL_BROKEN = 3
+
+
+class Unavailable(Exception):
+    """The batch may be sent again, but not before `retry_after` seconds have passed."""
+
+    def __init__(self, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Misconfigured(Exception):
+    """The batch must not be sent again, and no other would get through: a wrong path or token."""
 
 
 class Outbox(Generic[Item]):
-    """`send` raises if the endpoint did not take the batch.
+    """`send` returns how many records the endpoint rejected. If it raises, only `Unavailable` is retried.
 
-    With `periodic` it is called every `delay` seconds from `begin` on, even with nothing.
+    After `begin` it is called every `delay` seconds, even with no records.
     """
 
-    def __init__(
-        self,
-        name: str,
-        send: Callable[[Sequence[Item]], None],
-        delay: float,
-        limit: int,
-        periodic: bool = False,
-    ) -> None:
+    def __init__(self, name: str, send: Callable[[Sequence[Item]], int], delay: float, limit: int) -> None:
         self.feedback = Feedback(name)
         self._name = name
         self._send = send
         self._delay = delay
         self._limit = limit
-        self._periodic = periodic
         self._lock = threading.Lock()
         self._failures: deque[Item] = deque()
         self._routine: deque[Item] = deque()
-        self._routine_first = False
-        self._begun = False
-        self._closing = False
-        self._wake = threading.Event()
-        self._hurry = threading.Event()
-        self._thread = threading.Thread(target=self._run, name=f"rayvitals-{name}", daemon=True)
-        self._thread.start()
+        self._periodic = False
+        self._size = _BATCH
+        self._refusals = 0
+        self._backoff = self._not_before = 0.0
+        self.writer = BackgroundWriter(name, self._send_batch)
 
     def put(self, item: Item, is_failure: bool = False) -> None:
         """Failures are sent first and dropped last."""
@@ -55,65 +61,47 @@ class Outbox(Generic[Item]):
             queue.append(item)
             self._trim()
             if len(queue) == _BATCH:
-                self._hurry.set()
-        self._wake.set()
+                self.writer.hurry()
+        self.writer.wake()
 
     def begin(self) -> None:
-        if not self._begun:
-            self._begun = True
-            self._hurry.set()
-            self._wake.set()
+        if not self._periodic:
+            self._periodic = True
+            self.writer.hurry()
 
-    def flush(self) -> None:
-        self._hurry.set()
-
-    def begin_closing(self) -> None:
+    def _send_batch(self) -> Pause:
+        if (wait := self._not_before - time.monotonic()) > 0:
+            return Pause(wait, 0)
         with self._lock:
-            self._closing = True
-        self._hurry.set()
-        self._wake.set()
-
-    def join(self, timeout: float) -> None:
-        self._thread.join(timeout)
-
-    def _run(self) -> None:
-        size, retry, closing = _BATCH, 0.0, False
-        while not closing:
-            self._wake.wait()
-            self._hurry.wait(retry or self._delay)
-            self._hurry.clear()
-            closing = self._closing
-            while self._send_batch(size):
-                size, retry = min(size * 2, _BATCH), 0.0
-                with self._lock:
-                    if not (self._failures or self._routine):
-                        if not (self._periodic or self._closing):
-                            self._wake.clear()
-                        break
-            else:
-                # Smaller batches get past a size limit, and single out a record that is always refused.
-                size = max(size // 2, 1)
-                retry = min(max(retry * 2, _FIRST_RETRY_SECONDS), _LONGEST_RETRY_SECONDS)
-
-    def _send_batch(self, size: int) -> bool:
-        with self._lock:
-            self._routine_first = self._routine_first and bool(self._routine)
-            queue = self._routine if self._routine_first else self._failures or self._routine
-            batch = [queue.popleft() for _ in range(min(size, len(queue)))]
-        if not (batch or (self._periodic and self._begun)):
-            return True
+            queue = self._failures or self._routine
+            batch = [queue.popleft() for _ in range(min(self._size, len(queue)))]
+        if not (batch or self._periodic):
+            return Pause()
         try:
-            self._send(batch)
-        except Exception as error:
+            self.feedback.dropped(self._name, self._send(batch))
+        except Unavailable as error:
             self.feedback.state(SourceState.BROKEN, str(error))
             with self._lock:
-                # All the rest get a turn, so that a record that is always refused blocks nothing.
-                queue.extend(batch)
-                self._routine_first = queue is self._failures
+                queue.extendleft(reversed(batch))
                 self._trim()
-            return False
-        self.feedback.state(SourceState.OK)
-        return True
+            self._not_before = time.monotonic() + error.retry_after
+            self._backoff = min(max(self._backoff * 2, _FIRST_RETRY_SECONDS), _LONGEST_RETRY_SECONDS)
+            return Pause(self._backoff, 0)
+        except Exception as error:
+            self.feedback.dropped(self._name, len(batch))
+            # The batch may have been past a size limit.
+            self._size, self._refusals = max(len(batch) // 2, 1), self._refusals + 1
+            if isinstance(error, Misconfigured) or self._refusals >= _REFUSALS_UNTIL_BROKEN:
+                self.feedback.state(SourceState.BROKEN, str(error))
+            else:
+                self.feedback.state(SourceState.OK)
+        else:
+            self._size, self._refusals = min(self._size + 1, _BATCH), 0
+            self.feedback.state(SourceState.OK)
+        self._backoff = 0
+        if self._failures or self._routine:
+            return NO_PAUSE
+        return Pause(self._delay, 0 if self._periodic else None)
 
     def _trim(self) -> None:
         while len(self._failures) + len(self._routine) > self._limit:

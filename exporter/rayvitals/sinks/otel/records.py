@@ -74,7 +74,7 @@ def worker_span(event: ev.Event) -> Span | None:
                 name="device.init",
                 trace_id=valid_trace_id(process.life_id),
                 key=f"device {event.device} {event.time!r}",
-                # Only workers have a span for their life.
+                # Only workers have a span from launch to exit.
                 has_parent=process.component is Component.WORKER,
                 start=event.time - event.seconds,
                 end=event.time,

@@ -1,23 +1,24 @@
-"""Reads the OTEL_* variables, importing nothing of OpenTelemetry."""
+"""Decides from the OTEL_* variables what is sent where and how often, importing nothing of OpenTelemetry.
+
+The SDK reads headers, timeouts, compression, certificates and the resource itself.
+"""
 
 import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 SIGNALS = ("traces", "logs", "metrics")
 HTTP, GRPC = "http/protobuf", "grpc"
-_SAMPLERS = {"always_on": 1.0, "always_off": 0.0, "traceidratio": None}
-_HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
 
 
 @dataclass(frozen=True)
 class Destination:
     protocol: str
     endpoint: str
-    headers: dict[str, str]
-    timeout: float
+    #: The variable that holds its headers.
+    headers: str
 
     def __str__(self) -> str:
         """Without a password or query, so that messages can show it."""
@@ -28,7 +29,6 @@ class Destination:
 class OtelSettings:
     #: Only the signals that are to be sent.
     destinations: dict[str, Destination]
-    resource: dict[str, str]
     sampled_share: float
     span_delay: float
     log_delay: float
@@ -43,12 +43,8 @@ def read_otel_settings(environment: Mapping[str, str]) -> OtelSettings | None:
     destinations = {signal: found for signal in SIGNALS if (found := _destination(env, signal))}
     if not destinations:
         return None
-    resource = _pairs(env, "OTEL_RESOURCE_ATTRIBUTES")
-    if "OTEL_SERVICE_NAME" in env:
-        resource["service.name"] = env["OTEL_SERVICE_NAME"]
     return OtelSettings(
         destinations=destinations,
-        resource=resource,
         sampled_share=_sampled_share(env),
         span_delay=_positive(env, "OTEL_BSP_SCHEDULE_DELAY", 5000) / 1000,
         log_delay=_positive(env, "OTEL_BLRP_SCHEDULE_DELAY", 1000) / 1000,
@@ -76,14 +72,11 @@ def _destination(env: dict[str, str], signal: str) -> Destination | None:
         )
     if protocol == HTTP and variable("ENDPOINT") == "OTEL_EXPORTER_OTLP_ENDPOINT":
         endpoint = f"{endpoint.removesuffix('/')}/v1/{signal}"
+    # The SDK would ignore a bad value of these two, or refuse it without naming the variable.
     if env.get(variable("COMPRESSION"), "none").lower() not in ("none", "gzip", "deflate"):
         raise ValueError(f'{variable("COMPRESSION")} must be "gzip", "deflate" or "none".')
-    headers = {name.lower(): value for name, value in _pairs(env, variable("HEADERS")).items()}
-    if not all(
-        _HEADER_NAME.fullmatch(name) and v.isascii() and v.isprintable() for name, v in headers.items()
-    ):
-        raise ValueError(f"{variable('HEADERS')} holds a character that a header cannot.")
-    return Destination(protocol, endpoint, headers, _positive(env, variable("TIMEOUT"), 10))
+    _positive(env, variable("TIMEOUT"), 10)
+    return Destination(protocol, endpoint, variable("HEADERS"))
 
 
 def _is_address(url: str) -> bool:
@@ -92,17 +85,6 @@ def _is_address(url: str) -> bool:
         return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
     except ValueError:
         return False
-
-
-def _pairs(env: dict[str, str], name: str) -> dict[str, str]:
-    pairs = {}
-    for pair in filter(str.strip, env.get(name, "").split(",")):
-        key, equals, value = pair.partition("=")
-        if not (equals and key.strip()):
-            # The value is not shown, since it may hold a token.
-            raise ValueError(f"{name} must be a comma-separated list of name=value.")
-        pairs[unquote(key.strip())] = unquote(value.strip())
-    return pairs
 
 
 def _number(text: str) -> float:
@@ -122,17 +104,11 @@ def _positive(env: dict[str, str], name: str, default: float) -> float:
 
 def _sampled_share(env: dict[str, str]) -> float:
     """Our traces have no parent from outside, so the parent-based samplers equal the plain ones."""
-    sampler = env.get("OTEL_TRACES_SAMPLER", "always_on").lower().removeprefix("parentbased_")
-    if sampler not in _SAMPLERS:
-        raise ValueError(
-            f'OTEL_TRACES_SAMPLER is "{env["OTEL_TRACES_SAMPLER"]}". '
-            f"Set it to one of {', '.join(_SAMPLERS)}, with or without parentbased_ in front."
-        )
-    share = _SAMPLERS[sampler]
-    if share is None:
-        share = _number(env.get("OTEL_TRACES_SAMPLER_ARG", "1"))
-    if not 0 <= share <= 1:
-        raise ValueError(
-            f'OTEL_TRACES_SAMPLER_ARG is "{env["OTEL_TRACES_SAMPLER_ARG"]}". Set it from 0 to 1.'
-        )
-    return share
+    sampler = env.get("OTEL_TRACES_SAMPLER", "").lower().removeprefix("parentbased_")
+    if sampler != "traceidratio":
+        # A sampler that we do not know, such as xray, is meant for the job's own traces.
+        return 0.0 if sampler == "always_off" else 1.0
+    share = env.get("OTEL_TRACES_SAMPLER_ARG", "1")
+    if not 0 <= _number(share) <= 1:
+        raise ValueError(f'OTEL_TRACES_SAMPLER_ARG is "{share}". Set it from 0 to 1.')
+    return float(share)

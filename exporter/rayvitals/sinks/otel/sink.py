@@ -27,7 +27,7 @@ def open_otel(
 ) -> Sink | None:
     """None without an endpoint. Raises ValueError if the settings or the installed SDK cannot work.
 
-    The SDK reads certificates and compression from the process's own environment.
+    `env` must be the process's own environment, from which the SDK reads the rest of its settings.
     """
     settings = read_otel_settings(env)
     if settings is None:
@@ -66,11 +66,7 @@ class OtelSink(Sink):
         if "metrics" in settings.destinations:
             # Totals need no backlog: the next push makes up for any that failed.
             self._outboxes["metrics"] = Outbox(
-                "otel_metrics",
-                lambda _: client.send_metrics(metrics),
-                settings.metric_interval,
-                0,
-                periodic=True,
+                "otel_metrics", lambda _: client.send_metrics(metrics), settings.metric_interval, 0
             )
 
     def handle(self, events: Sequence[Event]) -> None:
@@ -94,16 +90,16 @@ class OtelSink(Sink):
         """Leaves open the root span of a group that may yet wrap a model. `close` ends it."""
         self._put_logs(self._repeats.due(self._clock(), everything=True))
         for outbox in self._outboxes.values():
-            outbox.flush()
+            outbox.writer.hurry()
 
     def close(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout
         self._put_logs(self._repeats.due(self._clock(), everything=True))
         self._put_spans(self._groups.unfinished())
         for outbox in self._outboxes.values():
-            outbox.begin_closing()
+            outbox.writer.close(0)
         for outbox in self._outboxes.values():
-            outbox.join(max(deadline - time.monotonic(), 0))
+            outbox.writer.close(max(deadline - time.monotonic(), 0))
 
     def _put_spans(self, spans: Iterable[Span]) -> None:
         if outbox := self._outboxes.get("traces"):
