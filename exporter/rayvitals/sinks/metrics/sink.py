@@ -94,7 +94,7 @@ class Metrics(Sink):
             saved = _Saved(rows, list(self._groups.groups.values()), self._versions, self.started, buckets)
             return msgspec.to_builtins(saved, str_keys=True)
 
-    def restore(self, saved: Any) -> Any:
+    def restore(self, saved: Any) -> list[str]:
         """Returns the names of the metrics that could not be restored, which start from zero.
 
         Raises ValueError, and changes nothing, if this is not what `save` gave.
