@@ -7,9 +7,9 @@ from pathlib import Path
 
 from rayvitals import journal
 from rayvitals.diagnosis.cluster.history import History
+from rayvitals.diagnosis.cluster.verdict import conclude
 from rayvitals.explain.archives import CHUNK
 from rayvitals.explain.journals import JournalReader
-from rayvitals.explain.report import conclude
 from rayvitals.incident import Incident
 
 #: From a journal folder, a state folder, `logs`, a session and Ray's temp dir. Never a walk: logs are many.

@@ -5,7 +5,6 @@ from datetime import datetime, timezone
 
 from rayvitals.diagnosis.cluster.notes import Note as Note
 from rayvitals.diagnosis.cluster.verdict import Verdict
-from rayvitals.diagnosis.cluster.verdict import conclude as conclude
 from rayvitals.incident import Incident
 
 
