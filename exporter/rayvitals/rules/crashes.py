@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 from rayvitals.causes import Cause, Component, Phase
 from rayvitals.finding import CrashReport, Frame
@@ -59,6 +59,7 @@ _FRAMES = (
         rf"(?: ?\[{_ADDRESS}\](?: (?P<demangled>.+))?|$)"
     ),
 )
+_NO_SYMBOL = re.compile(r"^(?:\(unknown\)|<unknown function>|\?*)$|at least")
 _PYTHON_FRAME = re.compile(r'File "([^"]+)", line (\d+) in (\S+)')
 _INSTALLED = re.compile(
     r"(?i)(?:site|dist)-packages|[/\\]lib[/\\]python\d|\\lib\\|^<|/ray/(?:_private|util)/"
@@ -89,42 +90,6 @@ _LONGEST_LINE = 2000
 _NEARBY = 40
 
 
-@dataclass
-class _Crash:
-    signal: str
-    abort_message: str | None
-    last_line: int
-    banners: set[str] = field(default_factory=set)
-    frames: dict[Frame, None] = field(default_factory=dict)
-    python_line: str | None = None
-    in_other_thread: bool = False
-    phase: Phase | None = None
-    in_collective_call: bool = False
-    lines: dict[str, None] = field(default_factory=dict)
-
-    def take(self, line: str, number: int) -> None:
-        if line.startswith(("Thread 0x", "Current thread 0x", "Stack (most")):
-            self.in_other_thread = line.startswith("Thread")
-        elif python := _PYTHON_FRAME.search(line):
-            self.phase = self.phase or phase_in(line)
-            self.in_collective_call |= bool(_COLLECTIVE_CALL.match(python[3]))
-            if not (self.python_line or self.in_other_thread or _INSTALLED.search(python[1])):
-                name = python[1].replace("\\", "/").rpartition("/")[2]
-                self.python_line = excerpt(f"{name}:{python[2]} in {python[3]}")
-                self.keep(line)
-        elif frame := read_frame(line):
-            if len(self.frames) < _MOST_FRAMES:
-                self.frames[frame] = None
-                self.keep(line)
-        else:
-            return
-        self.last_line = number
-
-    def keep(self, line: str) -> None:
-        if len(self.lines) < _MOST_LINES:
-            self.lines[excerpt(line)] = None
-
-
 def phase_in(line: str) -> Phase | None:
     return next((phase for phase, sign in _PHASE_SIGNS.items() if sign.search(line)), None)
 
@@ -142,13 +107,9 @@ def read_frame(line: str) -> Frame | None:
             if library and not parts["address"] and "/" not in library:
                 return None
             symbol = (parts.get("demangled") or parts["symbol"]).strip().removesuffix("()")
-            known = (
-                symbol not in ("", "(unknown)", "<unknown function>", "???", "??")
-                and "at least" not in symbol
-            )
             return Frame(
                 int(parts["address"], 16) if parts["address"] else None,
-                excerpt(symbol, limit=200) if known else None,
+                None if _NO_SYMBOL.search(symbol) else excerpt(symbol, limit=200),
                 excerpt(library) if library else None,
             )
     return None
@@ -156,34 +117,50 @@ def read_frame(line: str) -> Frame | None:
 
 def read_crash(text: str) -> CrashReport | None:
     """The last crash in one process's output."""
-    crash: _Crash | None = None
-    abort, abort_line = "", 0
+    report: CrashReport | None = None
+    abort, abort_line, last_line, in_other_thread = "", 0, 0, False
     for number, line in enumerate(_messages(text)):
+        nearby = number - last_line <= _NEARBY
         if signal := banner_signal(line):
             # Several handlers report one signal, each with a banner of its own.
-            if not crash or crash.signal != signal or _is_later(crash, line, number):
+            if not (report and report.signal == signal and nearby) or _has_other_time(report, line):
                 said = abort if signal == "SIGABRT" and number - abort_line <= 3 * _NEARBY else ""
-                crash = _Crash(signal, excerpt(said, limit=1000) or None, number)
-                abort = ""
-            crash.banners.add(line)
-            crash.last_line = number
-            crash.keep(line)
+                report = CrashReport(signal=signal, abort_message=excerpt(said, limit=1000) or None)
+                abort, in_other_thread = "", False
+            report, last_line = _with_line(report, line), number
         elif _ABORT.search(line):
             abort = f"{abort} {line}" if "what():" in line and number - abort_line == 1 else line
             abort_line = number
-        elif crash and number - crash.last_line <= _NEARBY:
-            crash.take(line, number)
-    if crash is None:
-        return None
-    return CrashReport(
-        signal=crash.signal,
-        frames=tuple(crash.frames),
-        python_line=crash.python_line,
-        abort_message=crash.abort_message,
-        lines=tuple(crash.lines),
-        phase=crash.phase,
-        in_collective_call=crash.in_collective_call,
-    )
+        elif not (report and nearby):
+            continue
+        elif line.startswith(("Thread 0x", "Current thread 0x", "Stack (most")):
+            in_other_thread, last_line = line.startswith("Thread"), number
+        elif python := _PYTHON_FRAME.search(line):
+            report, last_line = _with_python_frame(report, python, in_other_thread), number
+        elif frame := read_frame(line):
+            last_line = number
+            if len(report.frames) < _MOST_FRAMES and frame not in report.frames:
+                report = _with_line(replace(report, frames=(*report.frames, frame)), line)
+    return report
+
+
+def _has_other_time(report: CrashReport, banner: str) -> bool:
+    timed = [line for line in report.lines if "at time=" in line]
+    return bool(timed) and "at time=" in banner and excerpt(banner) not in timed
+
+
+def _with_python_frame(report: CrashReport, frame: re.Match[str], in_other_thread: bool) -> CrashReport:
+    path, number, function = frame.groups()
+    in_call = report.in_collective_call or bool(_COLLECTIVE_CALL.match(function))
+    report = replace(report, phase=report.phase or phase_in(frame.string), in_collective_call=in_call)
+    if report.python_line or in_other_thread or _INSTALLED.search(path):
+        return report
+    name = path.replace("\\", "/").rpartition("/")[2]
+    return _with_line(replace(report, python_line=excerpt(f"{name}:{number} in {function}")), frame.string)
+
+
+def _with_line(report: CrashReport, line: str) -> CrashReport:
+    return replace(report, lines=tuple(dict.fromkeys([*report.lines, excerpt(line)]))[:_MOST_LINES])
 
 
 def classify_crash(
@@ -218,10 +195,14 @@ def format_frame(frame: Frame | None) -> str:
 
 def top_frame(report: CrashReport) -> Frame | None:
     """The innermost frame that is not signal plumbing; a named one if there is any."""
-    if report.signal == "SIGABRT" or _was_raised_again(report):
+    has_counter = any("PC: @" in line for line in report.lines)
+    # A handler that runs first passes the signal on with raise(), which the next one's stack then shows.
+    passed_on = has_counter and "Fatal Python error" in report.lines[0]
+    raised = any(_RAISING.match(frame.symbol or "") for frame in report.frames[:1])
+    if report.signal == "SIGABRT" or passed_on or raised:
         frames = [frame for frame in report.frames if not _is_plumbing(frame)]
     else:
-        frames = _from_the_fault(report)
+        frames = _from_the_fault(report, start=1 if has_counter else 0)
     return next((frame for frame in frames if frame.symbol or frame.library), frames[0] if frames else None)
 
 
@@ -239,20 +220,8 @@ def _is_plumbing(frame: Frame) -> bool:
     return bool(_ABORT_LIBRARY.match(_file_name(frame)))
 
 
-def _was_raised_again(report: CrashReport) -> bool:
-    """A handler that runs first passes the signal on with raise(), which the next one's stack then shows."""
-    if any(_RAISING.match(frame.symbol or "") for frame in report.frames[:1]):
-        return True
-    return _has_program_counter(report) and "Fatal Python error" in report.lines[0]
-
-
-def _has_program_counter(report: CrashReport) -> bool:
-    return any("PC: @" in line for line in report.lines)
-
-
-def _from_the_fault(report: CrashReport) -> list[Frame]:
+def _from_the_fault(report: CrashReport, start: int) -> list[Frame]:
     """The faulting instruction counts wherever it is. Of libc, only the way into the handler is plumbing."""
-    start = int(_has_program_counter(report))
     frames, handler_passed = list(report.frames[:start]), False
     for frame in report.frames[start:]:
         if not handler_passed and _TRAMPOLINE_LIBRARY.match(_file_name(frame)):
@@ -260,14 +229,6 @@ def _from_the_fault(report: CrashReport) -> list[Frame]:
         elif not _is_plumbing(frame) or (handler_passed and not frame.symbol):
             frames.append(frame)
     return frames
-
-
-def _is_later(crash: _Crash, banner: str, number: int) -> bool:
-    if number - crash.last_line > _NEARBY:
-        return True
-    return (
-        "at time=" in banner and banner not in crash.banners and any("at time=" in b for b in crash.banners)
-    )
 
 
 def _messages(text: str) -> list[str]:

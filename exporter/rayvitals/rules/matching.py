@@ -1,7 +1,7 @@
 """Finds the lines of a text that rules know."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -10,14 +10,14 @@ from rayvitals.causes import Cause, Phase, meaning
 from rayvitals.finding import Finding
 from rayvitals.masking import excerpt
 from rayvitals.rules.boilerplate import BOILERPLATE, HANDLED
-from rayvitals.rules.patterns import Pattern, PatternSet, occurs
+from rayvitals.rules.patterns import PatternSet, compiled, occurs
 from rayvitals.rules.precedence import strongest
 from rayvitals.rules.rule import Rule
 
 FINDINGS_PER_RULE = 8
-# One pass names the rules that occur in a block; only those then search it.
-_BLOCK = 1 << 16
-_TRIES_PER_BLOCK = 32
+# A rule is tried once for each this many bytes, so that a flood of near misses stays cheap.
+_BYTES_PER_TRY = 2048
+_LEAST_TRIES = 32
 # How much of a long line, on each side of a match, is its context.
 _REACH = 1000
 
@@ -31,30 +31,20 @@ _DEVICE = re.compile(
 class Rulebook:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self.rules = tuple(rules)
-        self.patterns = tuple(Pattern(() if rule.needs_traceback else rule.match) for rule in rules)
-        self._unless = [Pattern(rule.unless) for rule in rules]
         self._for_tracebacks = [(index, rule) for index, rule in enumerate(rules) if rule.needs_traceback]
-        self._all = PatternSet(self.patterns)
-        self._boilerplate = Pattern(BOILERPLATE)
-        self._handled = Pattern(HANDLED)
+        self._all = PatternSet([rule.line_pattern for rule in rules])
 
-    def present(self, text: bytes) -> list[int]:
-        """The indices of the rules whose patterns occur in the text, as evidence or not."""
-        return self._all.present(text)
+    def scan(self, text: bytes | str, candidates: Sequence[int] | None = None) -> list[Finding]:
+        """The best finding of each line, in text order, and only the first few of each rule.
 
-    def scan(self, text: bytes | str) -> list[Finding]:
-        """The best finding of each line, in text order, and only the first few of each rule."""
+        `candidates` are the indices of the rules that may match, if the caller knows them already.
+        """
         data = text.encode(errors="replace") if isinstance(text, str) else text
-        findings: list[Finding] = []
-        found: Counter[int] = Counter()
-        for block in _blocks(data):
-            by_line: defaultdict[int, list[Finding]] = defaultdict(list)
-            for index in self.present(block):
-                for start, finding in islice(self._find(index, block), FINDINGS_PER_RULE - found[index]):
-                    found[index] += 1
-                    by_line[start].append(finding)
-            findings += (self._best(by_line[start]) for start in sorted(by_line))
-        return findings
+        by_line: defaultdict[int, list[Finding]] = defaultdict(list)
+        for index in self._all.present(data) if candidates is None else candidates:
+            for start, finding in islice(self._find(index, data), FINDINGS_PER_RULE):
+                by_line[start].append(finding)
+        return [self._best(by_line[start]) for start in sorted(by_line)]
 
     def match_exception(
         self, line: str, name: str, frames: Sequence[str], phase: Phase | None, known: Sequence[Finding]
@@ -74,7 +64,7 @@ class Rulebook:
             )
             fits = all(occurs(patterns, text) for patterns, text in tests if patterns)
             if fits and not occurs(rule.unless, f"{stack}\n{line}"):
-                finding = self._finding(index, line.encode(errors="replace"), 0)
+                finding = self._finding(index, line, 0)
                 if rule.summary == meaning(Cause.APPLICATION_ERROR):
                     return replace(finding, summary=excerpt(line, limit=160), only_with=rule.only_with)
                 return finding
@@ -84,31 +74,26 @@ class Rulebook:
         findings = [finding for finding in findings if self.rules[finding.order].from_user] or findings
         return strongest(findings) or findings[0]
 
-    def _find(self, index: int, block: bytes) -> Iterator[tuple[int, Finding]]:
-        position = 0
-        for _ in range(_TRIES_PER_BLOCK):
-            span = self.patterns[index].search(block, position) if position < len(block) else None
-            if span is None:
+    def _find(self, index: int, data: bytes) -> Iterator[tuple[int, Finding]]:
+        rule, position = self.rules[index], 0
+        for _ in range(_LEAST_TRIES + len(data) // _BYTES_PER_TRY):
+            found = compiled(rule.match).search(data, position) if position < len(data) else None
+            if found is None:
                 return
-            floor = max(0, span[0] - _REACH)
-            start = max(floor, block.rfind(b"\n", floor, span[0]) + 1)
-            line = block[start : span[0] + _REACH].partition(b"\n")[0].rstrip(b"\r")
-            if self._is_quoted(index, line, span[0] - start):
-                position = max(span[1], position + 1)
+            at = found.start()
+            floor = max(0, at - _REACH)
+            start = max(floor, data.rfind(b"\n", floor, at) + 1)
+            line = data[start : at + _REACH].partition(b"\n")[0].rstrip(b"\r")
+            if not rule.from_user and _is_boilerplate(line, at - start):
+                position = max(found.end(), position + 1)
                 continue
             position = start + len(line) + 1
-            if not self._unless[index].search(line):
-                yield start, self._finding(index, line, span[0] - start)
+            if not occurs(rule.unless, text := line.decode(errors="replace")):
+                yield start, self._finding(index, text, at - start)
 
-    def _is_quoted(self, index: int, line: bytes, at: int) -> bool:
-        if self.rules[index].from_user:
-            return False
-        return any(start <= at < end for start, end in self._boilerplate.spans(line))
-
-    def _finding(self, index: int, line: bytes, at: int) -> Finding:
+    def _finding(self, index: int, text: str, at: int) -> Finding:
         rule = self.rules[index]
-        text = line.decode(errors="replace")
-        handled = not (rule.from_user or rule.stands_alone or rule.only_with) and self._handled.search(line)
+        handled = not (rule.from_user or rule.stands_alone or rule.only_with) and occurs(HANDLED, text)
         rank, device = _RANK.search(text), _DEVICE.search(text) if rule.vendor else None
         return Finding(
             rule=rule.id,
@@ -127,11 +112,12 @@ class Rulebook:
         )
 
 
-def _blocks(data: bytes) -> Iterator[bytes]:
-    """Whole lines; a line longer than a block comes in overlapping parts."""
-    start = 0
-    while len(data) - start > _BLOCK:
-        end = data.rfind(b"\n", start, start + _BLOCK) + 1
-        yield data[start : end or start + _BLOCK]
-        start = end or start + _BLOCK - _REACH
-    yield data[start:]
+def own_finding(name: str, cause: Cause, text: str, summary: str, order: int = -1) -> Finding:
+    """A finding that comes from a log's structure and not from a rule."""
+    return Finding(
+        rule=name, cause=cause, text=excerpt(text), summary=summary, advice=cause.advice, order=order
+    )
+
+
+def _is_boilerplate(line: bytes, at: int) -> bool:
+    return any(found.start() <= at < found.end() for found in compiled(BOILERPLATE).finditer(line))

@@ -1,13 +1,13 @@
 """Regular expressions that take linear time on any text: RE2 over bytes, ignoring case."""
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property, lru_cache
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import re2
 
-# Holds the compiled patterns and the automaton's cache, which grows only as text needs it.
-_SET_MEMORY = 12 << 20
+#: Any of several alternatives. With none, it matches nothing. A match never spans lines.
+Pattern = tuple[str, ...]
 
 
 def _options() -> Any:
@@ -19,61 +19,43 @@ def _options() -> Any:
     return options
 
 
-def _source(alternatives: Sequence[str]) -> bytes:
-    return ("(?m)" + "|".join(f"(?:{alternative})" for alternative in alternatives)).encode()
+def _source(pattern: Pattern) -> bytes:
+    return ("(?m)" + "|".join(f"(?:{alternative})" for alternative in pattern)).encode()
+
+
+@lru_cache(maxsize=1024)
+def compiled(pattern: Pattern) -> Any:
+    return re2.compile(_source(pattern), _options())
+
+
+def occurs(pattern: Pattern, text: str) -> bool:
+    return bool(pattern and compiled(pattern).search(text.encode(errors="replace")))
 
 
 def fault_in(pattern: str) -> str | None:
     """Why the pattern cannot be used, if it cannot."""
     try:
         re2.compile(pattern.encode(), _options())
-        found = Pattern([pattern]).search(b"")
+        found = occurs((pattern,), "")
     except re2.error as error:
         reason = error.args[0]
         return reason.decode(errors="replace") if isinstance(reason, bytes) else str(reason)
     return "it matches an empty line" if found else None
 
 
-class Pattern:
-    """Any of several alternatives, compiled at first use. A match never spans lines."""
-
-    def __init__(self, alternatives: Sequence[str]) -> None:
-        self.alternatives = tuple(alternatives)
-
-    @cached_property
-    def _compiled(self) -> Any:
-        return re2.compile(_source(self.alternatives), _options())
-
-    def search(self, text: bytes, start: int = 0) -> tuple[int, int] | None:
-        found = self._compiled.search(text, start) if self.alternatives else None
-        return found.span() if found else None
-
-    def spans(self, text: bytes) -> Iterator[tuple[int, int]]:
-        start = 0
-        while start < len(text) and (span := self.search(text, start)):
-            yield span
-            start = max(span[1], start + 1)
-
-
-_cached_pattern = lru_cache(maxsize=1024)(Pattern)
-
-
-def occurs(alternatives: tuple[str, ...], text: str) -> bool:
-    return _cached_pattern(alternatives).search(text.encode(errors="replace")) is not None
-
-
 class PatternSet:
     """Tells in one pass which of many patterns occur in a text."""
 
-    def __init__(self, patterns: Sequence[Pattern]) -> None:
+    def __init__(self, patterns: Sequence[Pattern], memory: int = 12 << 20) -> None:
+        """`memory` holds the patterns and the automaton's cache, which grows only as text needs it."""
         options = _options()
-        options.max_mem = _SET_MEMORY
+        options.max_mem = memory
         options.never_capture = True
         self._set = re2.Set.SearchSet(options)
-        # A pattern with no alternatives matches nothing, where RE2 would have it match everything.
-        self._indices = [index for index, pattern in enumerate(patterns) if pattern.alternatives]
+        # RE2 would have a pattern with no alternatives match everything.
+        self._indices = [index for index, pattern in enumerate(patterns) if pattern]
         for index in self._indices:
-            self._set.Add(_source(patterns[index].alternatives))
+            self._set.Add(_source(patterns[index]))
         self._set.Compile()
 
     def present(self, text: bytes) -> list[int]:

@@ -39,3 +39,8 @@ class Rule:
     @property
     def needs_traceback(self) -> bool:
         return bool(self.exception or self.in_frame or self.raised_in or self.during)
+
+    @property
+    def line_pattern(self) -> tuple[str, ...]:
+        """What the rule matches in a line by itself."""
+        return () if self.needs_traceback else self.match

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import datetime
 
 from rayvitals.causes import Component
 
@@ -27,7 +27,7 @@ _RAY_PREFIX = re.compile(
 )
 _RANK_PREFIX = re.compile(r"\s*\[rank(\d{1,6})\]: ?")
 _REPEATED = re.compile(r" ?\[repeated (\d{1,9})x across cluster\](?: \(Ray deduplicates[^)]*\)?)?")
-_TIME = re.compile(r"(\d{4})-(\d\d)-(\d\d)[ T](\d\d):(\d\d):(\d\d)(?:[.,](\d{1,9}))?(Z|[+-]\d\d:?\d\d)?")
+_TIME = re.compile(r"(\d{4}-\d\d-\d\d)[ T](\d\d:\d\d:\d\d)(?:[.,](\d{1,9}))?(Z|[+-]\d\d:?\d\d)?")
 _EPOCH = re.compile(r"received at time=(\d{10})\b")
 _NATIVE_LOG = re.compile(
     r"\d (?:[EFC]|I(?=.{1,50}main\.cc)) (\d{1,10}) \d+\] (?:\((raylet|gcs_server)(?:\.exe)?\))?"
@@ -115,12 +115,11 @@ def _without_prefixes(text: str) -> str:
 def _time(text: str) -> float | None:
     """A stamp without a zone is read as UTC."""
     if stamp := _TIME.search(text, 0, 160):
-        year, month, day, hour, minute, second = map(int, stamp.groups()[:6])
+        day, clock, fraction, zone = stamp.groups("")
         try:
-            zone = datetime.strptime(stamp[8], "%z").tzinfo if stamp[8] else timezone.utc
-            moment = datetime(year, month, day, hour, minute, second, tzinfo=zone).timestamp()
-        except (ValueError, OverflowError):
+            moment = datetime.strptime(f"{day} {clock}{zone or 'Z'}", "%Y-%m-%d %H:%M:%S%z")
+        except ValueError:
             return None
-        return moment + float(f"0.{stamp[7] or 0}")
+        return moment.timestamp() + float(f"0.{fraction}")
     epoch = _EPOCH.search(text)
     return float(epoch[1]) if epoch else None

@@ -9,8 +9,8 @@ from rayvitals.causes import Cause, Component, Phase
 from rayvitals.finding import Finding
 from rayvitals.masking import excerpt
 from rayvitals.rules.crashes import CRASH_SIGNALS, banner_signal, phase_in, read_frame
-from rayvitals.rules.matching import Rulebook
-from rayvitals.rules.patterns import occurs
+from rayvitals.rules.matching import Rulebook, own_finding
+from rayvitals.rules.patterns import PatternSet, occurs
 from rayvitals.rules.precedence import counts
 from rayvitals.rules.rule import Rule
 from rayvitals.sources.console.lines import Line, Process
@@ -102,8 +102,9 @@ class _Writer:
 
 
 class Observations:
-    def __init__(self, rulebook: Rulebook, source: str) -> None:
+    def __init__(self, rulebook: Rulebook, prefilter: PatternSet, source: str) -> None:
         self._rulebook = rulebook
+        self._prefilter = prefilter
         self._roster = Roster()
         self._found: list[Observation] = []
         #: The position of the last word that the whole job succeeded, and that each cause was resolved.
@@ -180,13 +181,17 @@ class Observations:
 
     def _match(self, line: Line, following: Line | None) -> list[Finding]:
         """The line's findings, and those that a wrap has split between it and the next."""
-        findings = self._rulebook.scan(line.text)
+        findings = self._rulebook.scan(line.text, self._candidates(line.text))
         if following and following.writer == Process():
             for joined in rejoinings(line.whole, following.text):
-                if found := self._rulebook.scan(joined):
-                    apart = self._rulebook.present(f"{line.whole}\n{following.text}".encode(errors="replace"))
-                    findings += (finding for finding in found if finding.order not in apart)
+                if together := self._candidates(joined):
+                    apart = self._candidates(f"{line.whole}\n{following.text}")
+                    findings += self._rulebook.scan(joined, [each for each in together if each not in apart])
         return findings
+
+    def _candidates(self, text: str) -> list[int]:
+        present = self._prefilter.present(text.encode(errors="replace"))
+        return [index for index in present if index < len(self._rulebook.rules)]
 
     def _follow(self, line: Line, findings: list[Finding]) -> None:
         text, writer = line.text, self._writer(line.writer)
@@ -213,16 +218,15 @@ class Observations:
 
     def _follow_opening(self, writer: _Writer, line: Line) -> None:
         in_task = self._opening and self._opening.finding.cause is Cause.APPLICATION_ERROR
-        if "RayTaskError" in line.text and writer.traceback.task:
-            opening = _finding(
-                "task-heading", Cause.APPLICATION_ERROR, line.text, excerpt(line.text, limit=160)
-            )
-        elif "Traceback (most recent call last)" in line.text and not in_task:
+        text = line.text
+        if "RayTaskError" in text and writer.traceback.task:
+            opening = own_finding("task-heading", Cause.APPLICATION_ERROR, text, excerpt(text, limit=160))
+        elif "Traceback (most recent call last)" in text and not in_task:
             summary = "The log ends inside a traceback, before its exception."
-            opening = _finding("open-traceback", Cause.UNKNOWN, line.text, summary)
+            opening = own_finding("open-traceback", Cause.UNKNOWN, text, summary)
         else:
             return
-        self._opening = self._observe(opening, line)
+        self._opening = self._observe(replace(opening, vague=True), line)
 
     def _follow_crash(self, writer: _Writer, line: Line) -> None:
         banner, crash = _banner(line.text), writer.crash
@@ -317,12 +321,5 @@ def _banner(text: str) -> Finding | None:
     signal = banner_signal(text)
     if signal not in CRASH_SIGNALS:
         return None
-    finding = _finding(f"banner-{signal}", Cause.NATIVE_CRASH, text, f"The process received {signal}.")
+    finding = own_finding(f"banner-{signal}", Cause.NATIVE_CRASH, text, f"The process received {signal}.")
     return replace(finding, vague=signal == "SIGABRT")
-
-
-def _finding(rule: str, cause: Cause, text: str, summary: str) -> Finding:
-    """A finding that comes from the log's structure and not from a rule."""
-    return Finding(
-        rule=rule, cause=cause, text=excerpt(text), summary=summary, advice=cause.advice, vague=True, order=-1
-    )

@@ -3,49 +3,61 @@
 import re
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 from rayvitals.causes import Component
 from rayvitals.sources.console.lines import Line, Process
 
 _IP = r"\d{1,3}(?:\.\d{1,3}){3}"
-_TASK = re.compile(r"ray::([\w.<>]{1,200})\(\)(?:::\w+)? \(pid=(\d{1,10}), ip=([\w.:-]{1,60})")
-_MEMBER = re.compile(rf"ip=({_IP}), pid=(\d{{1,10}})\) world_rank=(\d{{1,6}})")
-_STARTED = re.compile(rf"'(\d{{1,10}}) \(({_IP})\)'")
+_ADDRESS, _PID = rf"(?P<node>{_IP})", r"(?P<pid>\d{1,10})"
+_TASK = re.compile(
+    rf"ray::(?P<name>[\w.<>]{{1,200}})\(\)(?:::\w+)? \(pid={_PID}, ip=(?P<node>[\w.:-]{{1,60}})"
+)
+_MEMBER = re.compile(rf"ip={_ADDRESS}, pid={_PID}\) world_rank=(?P<rank>\d{{1,6}})")
+_STARTED = re.compile(rf"'{_PID} \({_ADDRESS}\)'")
 _OWN_RANK = re.compile(r"Setting up process group for: \S+ \[rank=(\d{1,6})")
-_PID = re.compile(
-    r"(?:Worker PID: |Killed process |worker \(pid[ =]|^pid: |\bpid=|\(pid: |,pid=)(\d{1,10})\b"
+#: How a report names the process that it is about.
+_NAMING = (
+    re.compile(rf"(?:Worker PID: |Killed process |worker \(pid[ =]|^pid: |\bpid=|\(pid: |,pid=){_PID}\b"),
+    re.compile(rf"(?:Worker IP address: |\(IP: |^ip: |\bip=|address: |node name: |on node ){_ADDRESS}"),
+    re.compile(
+        r"(?:on node |\*\*\* (?:JOB|STEP) \S+ ON |srun: error: )"
+        r"(?P<host>[A-Za-z][\w.-]{0,63})(?= failed| CANC|: task)"
+    ),
+    re.compile(r"Killed process \d+ \((?P<name>[^)]{1,40})\)"),
+    re.compile(r"\bname=(?P<name>[\w.]{1,100}), pid="),
 )
-_NODE = re.compile(rf"(?:Worker IP address: |\(IP: |^ip: |\bip=|address: |node name: |on node )({_IP})")
-_HOST = re.compile(
-    r"(?:on node |\*\*\* (?:JOB|STEP) \S+ ON |srun: error: )([A-Za-z][\w.-]{0,63})(?= failed| CANC|: task)"
-)
-_NAME = re.compile(r"Killed process \d+ \(([^)]{1,40})\)|\bname=([\w.]{1,100}), pid=")
 _DAEMONS = {"raylet": Component.RAYLET, "gcs_server": Component.GCS_SERVER}
+_FIELDS: dict[str, Any] = {
+    "node": str,
+    "host": str,
+    "name": str,
+    "pid": int,
+    "rank": int,
+    "component": Component,
+}
 _MOST_PROCESSES = 20_000
+
+
+def process_in(*matches: re.Match[str] | None) -> Process:
+    """From the groups that are named for its fields."""
+    found = {key: text for match in matches if match for key, text in match.groupdict().items() if text}
+    return Process(**{key: convert(found[key]) for key, convert in _FIELDS.items() if key in found})
 
 
 def task_process(text: str) -> Process | None:
     """The worker whose traceback follows, from Ray's heading of a task error."""
     task = _TASK.search(text)
-    if not task:
-        return None
-    return Process(name=task[1], pid=int(task[2]), node=task[3], component=Component.WORKER)
+    return replace(process_in(task), component=Component.WORKER) if task else None
 
 
 def named_process(text: str) -> Process | None:
     """The process or node that a report is about."""
-    pid, node, host, name = _PID.search(text), _NODE.search(text), _HOST.search(text), _NAME.search(text)
-    if not (pid or node or host):
+    process = process_in(*(pattern.search(text) for pattern in _NAMING))
+    if process == Process():
         return None
-    called = name[1] or name[2] if name else None
     worker = Component.WORKER if "orker" in text or "ray::" in text else None
-    return Process(
-        pid=int(pid[1]) if pid else None,
-        node=node[1] if node else None,
-        host=host[1] if host else None,
-        name=called,
-        component=_DAEMONS.get(called or "", worker),
-    )
+    return replace(process, component=_DAEMONS.get(process.name or "", worker))
 
 
 def combined(first: Process, second: Process) -> Process:
@@ -71,11 +83,8 @@ class Roster:
             self.note(line.writer)
         if own := _OWN_RANK.search(text):
             self.note(replace(line.writer, rank=int(own[1])))
-        for node, pid, rank in _MEMBER.findall(text):
-            self.note(Process(node=node, pid=int(pid), rank=int(rank)))
-        if "worker processes: [" in text:
-            for pid, node in _STARTED.findall(text):
-                self.note(Process(node=node, pid=int(pid)))
+        for listed in (_STARTED if "worker processes: [" in text else _MEMBER).finditer(text):
+            self.note(process_in(listed))
 
     def note(self, process: Process) -> None:
         if process.pid is None or (process.pid not in self._by_pid and len(self._by_pid) >= _MOST_PROCESSES):

@@ -6,6 +6,7 @@ from typing import Any
 from rayvitals import facts
 from rayvitals.causes import Component, SourceState
 from rayvitals.facts import Fact
+from rayvitals.rules.crashes import DAEMON_CAUSES
 from rayvitals.rules.matching import Rulebook
 from rayvitals.sources.files.log_folder import LogFolder, OwnFile, own_file
 from rayvitals.sources.files.tail import Tail
@@ -18,11 +19,8 @@ MOST_BEHIND = 32 << 20
 #: A worker writes to the raylet's stderr until it has files of its own.
 SHARED_STDERR = "raylet.err"
 DAEMON_OUTPUT = {
-    Component.GCS_SERVER: ("gcs_server.out", "gcs_server.err"),
-    Component.DASHBOARD_AGENT: ("dashboard_agent.log", "dashboard_agent.err"),
-    Component.RUNTIME_ENV_AGENT: ("runtime_env_agent.log", "runtime_env_agent.err"),
-    Component.LOG_MONITOR: ("log_monitor.log", "log_monitor.err"),
-    Component.DASHBOARD: ("dashboard.log", "dashboard.err"),
+    daemon: (f"{daemon}.out" if daemon is Component.GCS_SERVER else f"{daemon}.log", f"{daemon}.err")
+    for daemon in DAEMON_CAUSES.keys() - {Component.RAYLET}
 }
 RECENT_SECONDS = 3.0
 

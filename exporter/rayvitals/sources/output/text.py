@@ -7,8 +7,9 @@ from typing import Any
 from rayvitals import facts
 from rayvitals.facts import Fact
 from rayvitals.masking import mask
-from rayvitals.rules.crashes import read_crash
+from rayvitals.rules.crashes import BANNER, read_crash
 from rayvitals.rules.matching import Rulebook
+from rayvitals.rules.patterns import occurs
 from rayvitals.rules.precedence import strongest
 from rayvitals.rules.rule import Rule
 from rayvitals.sources.ray_logs.entries import real_job
@@ -22,13 +23,6 @@ _TIMINGS_START = b"Init timings"
 _TIMINGS = re.compile(rb"Init timings[^\n]{0,200}? total ([\d.]+) \(([^)\n]{0,300})\)")
 _TIMING = re.compile(r"([a-z]{1,20}) (\d+(?:\.\d+)?)")
 _BANNER_PID = re.compile(r" E (\d{1,10}) \d+\] \S+ +\*\*\* SIG")
-_CRASH_HINTS = (
-    b"received at time",
-    b"atal Python error",
-    b"terminate called",
-    b"aught signal",
-    b"fatal exception",
-)
 
 
 def telling_patterns(rulebook: Rulebook) -> list[str]:
@@ -73,7 +67,7 @@ def ending_facts(
     ]
     if said:
         yield facts.LastOutput(**about, source=SOURCE, text=mask("\n".join(said[-5:])))
-    if not crashes or not any(hint in data for hint in _CRASH_HINTS):
+    if not crashes or not occurs((BANNER,), text):
         return
     banners = _BANNER_PID.findall(text)
     # A forked child's banner lands in its parent's file.
