@@ -232,6 +232,8 @@ class Crashed(ProcessFact):
 class LibrariesMapped(ProcessFact):
     #: First address, end address and file name.
     ranges: tuple[tuple[int, int, str], ...]
+    #: The crashed thread's line in the job's code, as the probe saved it.
+    python_line: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
