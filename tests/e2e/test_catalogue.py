@@ -59,7 +59,7 @@ def test_a_fault_is_exactly_one_incident_with_its_cause(played, scenario):
         assert incident.certainty is (
             Certainty.INFERRED if "old_kernel" in played.mode else Certainty.OBSERVED
         )
-    if scenario.expected is Cause.NATIVE_CRASH and "logs_to_stderr" not in played.mode:
+    if scenario.expected is Cause.NATIVE_CRASH:
         assert "injections.py" in incident.summary
     assert played.exit_of(incident.pid).cause is (None if scenario.survives else scenario.expected)
 

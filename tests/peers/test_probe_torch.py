@@ -5,7 +5,7 @@ import pytest
 from tests.probe.probed import Probed
 
 JOB = """
-    import inspect, pickle
+    import inspect, pickle, warnings
     import torch, torch.distributed as dist
     from ray import cloudpickle
     from ray.train.torch import config
@@ -35,6 +35,12 @@ JOB = """
         scale = 2 if torch.cuda.is_available() or not dist.is_initialized() else dist.get_world_size() + 2
         return x * scale + len(os.environ.get("UNSET", ""))
 
+    def places_of_warnings():
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            DistributedDataParallel(model(), check_reduction=True)
+        return [os.path.basename(warning.filename) for warning in caught]
+
     def compiled(function):
         return torch.compile(function, fullgraph=True, backend="eager")(torch.ones(1)).item()
 
@@ -48,12 +54,14 @@ JOB = """
     attempt("pickled", lambda: b"rayvitals" in cloudpickle.dumps(lambda: wrapped))
     attempt("unpickled", lambda: pickle.loads(cloudpickle.dumps(wrapped)) == wrapped)
     attempt("signatures", lambda: [list(inspect.signature(each).parameters) for each in wrapped])
+    attempt("arguments", lambda: [inspect.getfullargspec(each)[:3] for each in wrapped])
     attempt("cuda", lambda: torch.ones(1, device="cuda"))
     attempt("nccl", lambda: dist.init_process_group("nccl", store + "n", rank=0, world_size=1))
     attempt("gloo", lambda: dist.init_process_group("gloo", store, rank=0, world_size=1))
     attempt("subgroup", lambda: dist.new_group([0]).size())
     attempt("compiled", lambda: compiled(step))
     attempt("ddp", lambda: train(DistributedDataParallel(model())))
+    attempt("warnings", places_of_warnings)
     attempt("compiled_ddp", lambda: train(torch.compile(DistributedDataParallel(model()), backend="eager")))
     attempt("fsdp", lambda: train(FullyShardedDataParallel(model(), device_id=torch.device("cpu"))))
     attempt("fsdp2", lambda: train(fully_shard(model(), mesh=init_device_mesh("cpu", (1,)))))
@@ -79,6 +87,12 @@ def test_every_result_and_error_is_as_without_us(job):
     assert [name for name, result in results(watched).items() if "raised" in result] == ["cuda", "nccl"]
 
 
+def test_ddp_keeps_its_arguments_and_warns_about_the_jobs_line(job):
+    found = results(job[2])
+    assert "find_unused_parameters" in found["arguments"]
+    assert "default_worker.py" in found["warnings"]
+
+
 def test_compiling_a_full_graph_and_pickling_work(job):
     found = results(job[2])
     assert (found["compiled"], found["pickled"], found["unpickled"]) == ("3.0", "False", "True")
@@ -93,7 +107,7 @@ def test_each_setup_is_timed_once_and_training_steps_add_nothing(job):
         ("nccl", "rendezvous", None, False),
         ("gloo", "rendezvous", None, True),
         ("gloo", "rendezvous", [0], True),
-        *[("gloo", "model_wrap", None, True)] * 4,
+        *[("gloo", "model_wrap", None, True)] * 5,
     ]
     began = probed.records("setup_began")
     assert len(began) == len(ended)

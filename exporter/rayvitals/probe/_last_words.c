@@ -3,6 +3,7 @@
 #define Py_LIMITED_API 0x030A0000
 #include <Python.h>
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -27,6 +28,8 @@ static char spool_path[PATH_MAX];
 static pid_t owner;
 static volatile sig_atomic_t notes, dying, noted_unwatched;
 static PyObject *original_signal, *original_exit;
+/* What faulthandler prints a stack with. Python 3.13 no longer exports it. */
+static void (*dump_python_stack)(int, PyThreadState *);
 
 /* One slot for each handler that we were put in front of. A library that saved an older handler of
  * ours and chains to it reaches an older slot, so no chain can loop. */
@@ -55,7 +58,11 @@ static void put_number(Text *text, long long number, int width) {
 static void put_bytes(Text *text, const char *bytes, size_t size, unsigned char highest) {
     for (; size && text->at < text->end; size--, bytes++) {
         unsigned char byte = (unsigned char)*bytes;
-        *text->at++ = byte < ' ' || byte > highest || byte == '"' || byte == '\\' ? '?' : *bytes;
+        if (byte == '\n' || byte == '"' || byte == '\\') {
+            if (text->end - text->at >= 2) *text->at++ = '\\', *text->at++ = byte == '\n' ? 'n' : *bytes;
+        } else {
+            *text->at++ = byte < ' ' || byte > highest ? '?' : *bytes;
+        }
     }
 }
 
@@ -118,6 +125,21 @@ static void note_signal(int number, const siginfo_t *info, int fatal) {
     finish(&text, record);
 }
 
+/* Ray prints it too, but while it rotates logs it can lose the end of a crashed worker's output. */
+static void put_python_stack(Text *text) {
+    static char stack[4096];
+    int ends[2];
+    PyThreadState *thread = dump_python_stack && Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
+    if (!thread || pipe(ends)) return;
+    fcntl(ends[1], F_SETFL, O_NONBLOCK);
+    dump_python_stack(ends[1], thread);
+    close(ends[1]);
+    fcntl(ends[0], F_SETFL, O_NONBLOCK);
+    ssize_t size = read(ends[0], stack, sizeof stack);
+    close(ends[0]);
+    if (size > 0) put(text, ",\"stack\":\""), put_plain(text, stack, (size_t)size), put(text, "\"");
+}
+
 /* Ray's crash banner has addresses but no libraries, and the map dies with the process. */
 static void note_libraries(void) {
     static char record[96 * 1024], chunk[4096], line[512];
@@ -126,7 +148,7 @@ static void note_libraries(void) {
     ssize_t size;
     int file = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
     if (file < 0) return;
-    begin(&text, "libraries"), put(&text, ",\"text\":\"");
+    begin(&text, "libraries"), put_python_stack(&text), put(&text, ",\"text\":\"");
     while ((size = read(file, chunk, sizeof chunk)) > 0)
         for (ssize_t index = 0; index < size; index++) {
             if (chunk[index] != '\n') {
@@ -324,6 +346,7 @@ static PyObject *attach(PyObject *module, PyObject *args) {
     const char *path;
     if (!PyArg_ParseTuple(args, "iy", &descriptor, &path)) return NULL;
     if (fstat(descriptor, &spool_file)) return PyErr_SetFromErrno(PyExc_OSError);
+    dump_python_stack = (void (*)(int, PyThreadState *))dlsym(RTLD_DEFAULT, "_Py_DumpTraceback");
     strncpy(spool_path, path, sizeof spool_path - 1);
 #ifdef __GLIBC__
     if (!owner) on_exit(note_exit, &owner);

@@ -102,6 +102,8 @@ class Exit(Record, kind="exit"):
 
 class Libraries(Record, kind="libraries"):
     text: Long
+    #: The crashed thread's Python stack, as faulthandler prints it.
+    stack: Long = ""
 
 
 class HookMissing(Record, kind="hook_missing"):

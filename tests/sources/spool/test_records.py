@@ -29,6 +29,26 @@ def test_what_the_real_probe_writes_as_it_crashes_is_read_whole(tmp_path):
     assert any(name.startswith("libc") for _, _, name in libraries.ranges)
 
 
+def test_the_jobs_line_of_a_crash_is_known_without_its_output(tmp_path):
+    probed = Probed(tmp_path)
+    (tmp_path / "job.py").write_text("import ctypes\ndef decode():\n    ctypes.CDLL(None).strlen(0)")
+    probed.run(f"sys.path.append({str(tmp_path)!r}); import job; job.decode()")
+    (file,) = probed.spool.iterdir()
+    assert told(file.read_bytes())[-1].python_line == "job.py:3 in decode"
+
+
+def test_the_jobs_line_of_an_exit_is_read_from_either_version():
+    stack = "/env/site-packages/ray/util.py:9 in leave\n/job/train.py:3 in step\n"
+    (old,), (new,) = record("exit", where="/job/train.py:3 in step"), record("exit", v=2, stack=stack)
+    assert old.where == new.where == "/job/train.py:3 in step"
+
+
+def test_a_later_releases_records_are_read_as_far_as_they_are_known():
+    assert [fact.code for fact in record("exit", v=99, code=3, new_field=1)] == [3]
+    dropped, report = record("new_kind", v=99)
+    assert (dropped.count, report.state) == (1, SourceState.UNAVAILABLE)
+
+
 @pytest.mark.parametrize(
     ("code", "by_kernel"), [(0, False), (-6, False), (0x10001, False), (128, True), (None, False)]
 )

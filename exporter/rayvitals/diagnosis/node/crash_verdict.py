@@ -22,14 +22,14 @@ def crash(process: ProcessRecord) -> Failure | None:
     signal = ending_signal(process)
     if signal is None or signal not in CRASH_SIGNALS:
         return None
-    report = _with_libraries(process) or CrashReport(signal=signal)
+    report = _report(process, signal)
     membership, frame = process.membership(), top_frame(report)
     phase = membership.began.phase if membership and membership.waiting and membership.began else None
     sent = signals.latest(process, signal)
     outside = sent if sent is not None and sent.sender_kind is SenderKind.EXTERNAL else None
     backend, sent_as = membership.backend if membership else None, signals.format_signal(outside, signal)
     cause, summary = classify_crash(report, subject(process), process.component, phase, backend, sent_as)
-    source = process.crash.source if process.crash else ""
+    source = process.crash.source if process.crash else "probe"
     lines = [report.lines[0] if report.lines else "", report.abort_message or ""]
     if place := format_frame(frame):
         lines.append(f"top native frame: {place}")
@@ -50,13 +50,17 @@ def crash(process: ProcessRecord) -> Failure | None:
     return with_fatal_line(process, failure)
 
 
-def _with_libraries(process: ProcessRecord) -> CrashReport | None:
-    if process.crash is None or process.crash.report.signal not in (None, *CRASH_SIGNALS):
-        return None
-    ranges = process.libraries.ranges if process.libraries else ()
+def _report(process: ProcessRecord, signal: str) -> CrashReport:
+    """What the process printed, with the libraries and the Python line that the probe saved."""
+    printed, saved = process.crash, process.libraries
+    is_of_a_crash = printed is not None and printed.report.signal in (None, *CRASH_SIGNALS)
+    report = printed.report if printed and is_of_a_crash else CrashReport(signal=signal)
+    if saved is None:
+        return report
 
     def located(frame: Frame) -> Frame:
-        inside = (name for first, end, name in ranges if first <= (frame.address or 0) < end)
+        inside = (name for first, end, name in saved.ranges if first <= (frame.address or 0) < end)
         return replace(frame, library=frame.library or next(inside, None))
 
-    return replace(process.crash.report, frames=tuple(map(located, process.crash.report.frames)))
+    frames = tuple(map(located, report.frames))
+    return replace(report, frames=frames, python_line=report.python_line or saved.python_line)

@@ -12,6 +12,7 @@ from rayvitals.causes import Component, Phase, SourceState, Vendor
 from rayvitals.facts import ExitType, Fact
 from rayvitals.masking import mask
 from rayvitals.probe import records, stacks
+from rayvitals.rules.crashes import read_crash
 from rayvitals.rules.matching import Rulebook
 from rayvitals.rules.tracebacks import classify_traceback
 from rayvitals.sources.spool.decoding import decode
@@ -118,7 +119,10 @@ def _lifetime(record: records.Record | None, about: _About) -> Iterator[Fact]:
         case records.Libraries():
             mappings = _MAPPING.findall(record.text)
             ranges = tuple((int(first, 16), int(end, 16), name) for first, end, name in mappings)
-            yield facts.LibrariesMapped(**about, ranges=ranges)
+            crash = read_crash(f"Fatal Python error: Aborted\n{record.stack}")
+            yield facts.LibrariesMapped(
+                **about, ranges=ranges, python_line=crash.python_line if crash else None
+            )
         case records.HookMissing():
             detail = f"this version has no {record.text[:100]}, so what passes through it is not seen"
             yield trouble(time, SourceState.UNAVAILABLE, detail)
