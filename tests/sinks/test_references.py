@@ -6,7 +6,7 @@ from rayvitals import journal
 from rayvitals.events import RankChanged
 from rayvitals.sinks.metrics import catalog
 from rayvitals.sinks.otel.group_traces import GroupTraces
-from rayvitals.sinks.otel.records import incident_log, worker_span
+from rayvitals.sinks.otel.records import incident_attributes, worker_span
 from tests.sinks.sample_events import one_of_each, report
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -31,7 +31,7 @@ def test_every_span_and_attribute_is_listed():
         span for event in one_of_each() if isinstance(event, RankChanged) for span in traces.change(event, 0)
     ]
     spans += [*traces.unfinished(), *filter(None, map(worker_span, one_of_each()))]
-    names = {span.name for span in spans} | set(incident_log(report()).attributes)
+    names = {span.name for span in spans} | set(incident_attributes(report().incident))
     names |= {
         name.replace("NCCL_DEBUG", "*").replace("total", "*") for span in spans for name in span.attributes
     }

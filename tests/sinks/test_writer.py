@@ -6,18 +6,19 @@ from rayvitals.sinks.writer import NO_PAUSE, BackgroundWriter, Pause
 def writer_that_returns(*pauses):
     calls, left = queue.Queue(), list(pauses)
 
-    def write():
-        calls.put(len(left))
-        return left.pop(0) if left else None
+    class Writer(BackgroundWriter):
+        def _write(self):
+            calls.put(len(left))
+            return left.pop(0) if left else Pause()
 
-    return BackgroundWriter("test", write), calls
+    return Writer("test"), calls
 
 
-def test_a_pause_holds_back_a_wake_but_not_a_hurry_or_the_last_write():
+def test_a_pause_holds_back_a_wake_but_not_a_flush_or_the_last_write():
     writer, calls = writer_that_returns(Pause(1e6), Pause(1e6))
     writer.wake()
     assert calls.get(timeout=30) == 2
-    writer.hurry()
+    writer.flush()
     assert calls.get(timeout=30) == 1
     writer.wake()
     writer.close(30)

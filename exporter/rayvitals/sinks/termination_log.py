@@ -10,9 +10,8 @@ from rayvitals.diagnosis.cluster.root import best_first
 from rayvitals.events import Event, IncidentReported
 from rayvitals.incident import Incident
 from rayvitals.masking import printable
-from rayvitals.sinks.feedback import Feedback
 from rayvitals.sinks.sink import Sink
-from rayvitals.sinks.writer import BackgroundWriter
+from rayvitals.sinks.writer import BackgroundWriter, Pause
 
 #: Kubernetes keeps 4096 bytes.
 MOST_BYTES = 4000
@@ -22,22 +21,20 @@ _MOST_CANDIDATES = 64
 _FLAGS = os.O_WRONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
-class TerminationLog(Sink):
+class TerminationLog(BackgroundWriter, Sink):
     """Does nothing unless the file exists."""
 
-    name = "termination_log"
-
     def __init__(self, path: str | os.PathLike[str] = "/dev/termination-log") -> None:
+        super().__init__("termination_log")
         self._path = path
-        self._feedback = Feedback(self.name)
         #: By id, with the time at which each last happened.
         self._roots: dict[str, tuple[float, Incident]] = {}
         self._text = self._written = b""
-        self._writer = BackgroundWriter(self.name, self._write) if os.path.isfile(path) else None
+        self._exists = os.path.isfile(path)
 
     def handle(self, events: Sequence[Event]) -> None:
         reports = [event for event in events if isinstance(event, IncidentReported)]
-        if not reports or not self._writer:
+        if not reports or not self._exists:
             return
         for report in reports:
             incident = report.incident
@@ -50,22 +47,11 @@ class TerminationLog(Sink):
         )
         self._roots = {each.id: self._roots[each.id] for each in ranked[:_MOST_CANDIDATES]}
         self._text = _describe(*self._roots[ranked[0].id]) if ranked else b""
-        self._writer.wake()
+        self.wake()
 
-    def feedback(self) -> Sequence[Event]:
-        return self._feedback.take()
-
-    def flush(self) -> None:
-        if self._writer:
-            self._writer.hurry()
-
-    def close(self, timeout: float) -> None:
-        if self._writer:
-            self._writer.close(timeout)
-
-    def _write(self) -> None:
+    def _write(self) -> Pause:
         if (text := self._text) == self._written:
-            return
+            return Pause()
         try:
             # The file is a mount point, so it cannot be replaced by a rename.
             with open(os.open(self._path, _FLAGS), "wb") as file:
@@ -74,10 +60,11 @@ class TerminationLog(Sink):
                 file.write(text)
                 file.truncate()
         except OSError as error:
-            self._feedback.state(SourceState.BROKEN, f"cannot write {os.fspath(self._path)}: {error}")
+            self._report(SourceState.BROKEN, f"cannot write {os.fspath(self._path)}: {error}")
         else:
             self._written = text
-            self._feedback.state(SourceState.OK)
+            self._report(SourceState.OK)
+        return Pause()
 
 
 def _describe(when: float, incident: Incident) -> bytes:

@@ -15,7 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from rayvitals.sinks.metrics.sink import Metrics
-from rayvitals.sinks.otel.settings import read_otel_settings
+from rayvitals.sinks.otel.settings import read_destinations
 from rayvitals.sinks.otel.sink import BACKLOG_SPANS, open_otel
 from tests.harness.waiting import wait_for
 from tests.sinks.sample_events import NODE, Heard, one_of_each, routine_exit
@@ -91,12 +91,12 @@ def test_without_an_endpoint_nothing_of_opentelemetry_is_imported():
 
 def test_a_signals_own_settings_win_and_only_the_shared_endpoint_gets_a_path():
     own = {"OTEL_EXPORTER_OTLP_LOGS_ENDPOINT": "https://me:pw@127.0.0.1/in", "OTEL_METRICS_EXPORTER": "none"}
-    destinations = read_otel_settings(ENDPOINT | own).destinations
-    assert {signal: str(each) for signal, each in destinations.items()} == {
+    destinations = read_destinations(ENDPOINT | own)
+    assert {each.signal: str(each) for each in destinations} == {
         "traces": "http://127.0.0.1:9/base/v1/traces",
         "logs": "https://127.0.0.1/in",
     }
-    assert read_otel_settings(ENDPOINT | {"OTEL_SDK_DISABLED": "True"}) is None
+    assert read_destinations(ENDPOINT | {"OTEL_SDK_DISABLED": "True"}) == []
 
 
 @pytest.mark.parametrize(

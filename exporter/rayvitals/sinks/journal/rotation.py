@@ -3,11 +3,14 @@
 Oldest first, they are `.0.jsonl` (what was worth keeping of retired files), `.<n>.jsonl` and `.jsonl`.
 """
 
+import bisect
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from io import FileIO
+from itertools import accumulate
 
 from rayvitals import journal
 from rayvitals.events import IncidentReported, VersionsChanged
@@ -15,7 +18,6 @@ from rayvitals.node import Node
 from rayvitals.system.private_files import Folder
 
 LONGEST_RECORD = 256 * 1024
-_CHUNK = 64 * 1024
 _WORTH_KEEPING = re.compile(rb'"kind": ?"(incident|versions)"')
 _ONCE_PER_PROCESS = re.compile(rb'"kind":"(worker_[a-z]+)".*?"life_id":"([^"]+)"')
 _INCIDENT_ID = re.compile(rb'"incident":\{"id":"([^"]+)"')
@@ -43,9 +45,11 @@ class JournalFiles:
             if size > len(self._header) and size + len(lines) > self._caps.file_bytes:
                 self._rotate(folder, name)
         with open(folder.open_file(name, os.O_RDWR | os.O_CREAT | os.O_APPEND), "r+b", buffering=0) as file:
-            size = _cut_torn_record(file.fileno())
+            size = _cut_torn_record(file)
+            unwritten = lines if size else self._header + lines
             try:
-                _write_all(file.fileno(), lines if size else self._header + lines)
+                while unwritten:
+                    unwritten = unwritten[file.write(unwritten) :]
                 if durably:
                     os.fsync(file.fileno())
             except OSError:
@@ -55,21 +59,13 @@ class JournalFiles:
 
     def already_written(self, folder: Folder, lines: set[bytes]) -> set[bytes]:
         """The lines that the journal has already. An incident counts only if its latest state is equal."""
-        incidents = dict(_worth_keeping(lines))
-        keys = {key.encode() for key in incidents}
         wanted = {_identity(line): line for line in lines}
-        written: set[bytes] = set()
-        latest: dict[str, bytes] = {}
+        latest: dict[bytes, bytes] = {}
         for part in (".0", *(f".{number}" for number in self._rotated(folder)), ""):
             for line in _whole_lines(folder, f"{self._stem}{part}.jsonl"):
-                if twin := wanted.get(_identity(line)):
-                    written.add(twin)
-                if keys and (found := _INCIDENT_ID.search(line, 0, 128)) and found[1] in keys:
-                    latest.update(_worth_keeping([line]))
-        same = {
-            incidents[key] for key, line in latest.items() if _incident(line) == _incident(incidents[key])
-        }
-        return (written - {incidents[key] for key in latest}) | same
+                if (key := _identity(line)) in wanted:
+                    latest[key] = line
+        return {wanted[key] for key, line in latest.items() if _incident(line) == _incident(wanted[key])}
 
     def _rotated(self, folder: Folder) -> list[int]:
         pattern = re.compile(re.escape(self._stem) + r"\.([1-9][0-9]{0,17})\.jsonl")
@@ -82,9 +78,9 @@ class JournalFiles:
         folder.rename(current, f"{self._stem}.{max(numbers, default=0) + 1}.jsonl")
 
     def _retire(self, folder: Folder, name: str) -> None:
-        if newer := dict(_worth_keeping(_whole_lines(folder, name))):
+        if newer := _worth_keeping(folder, name):
             archive, draft = f"{self._stem}.0.jsonl", f".{self._stem}.draft"
-            lines = list((dict(_worth_keeping(_whole_lines(folder, archive))) | newer).values())
+            lines = list((_worth_keeping(folder, archive) | newer).values())
             kept = _first_and_last(lines, self._caps.archive_bytes - len(self._header))
             with suppress(FileNotFoundError):
                 folder.unlink(draft)
@@ -94,10 +90,9 @@ class JournalFiles:
                     file.flush()
                     os.fsync(file.fileno())
                 folder.rename(draft, archive)
-            except OSError:
+            finally:
                 with suppress(OSError):
                     folder.unlink(draft)
-                raise
             self._on_incidents_dropped(len(lines) - len(kept))
         folder.unlink(name)
 
@@ -109,57 +104,47 @@ def _whole_lines(folder: Folder, name: str) -> Iterator[bytes]:
                 yield line
 
 
-def _worth_keeping(lines: Iterable[bytes]) -> Iterator[tuple[str, bytes]]:
-    """Lines of incidents and versions, each with a key under which a later line replaces it."""
-    for line in lines:
-        if _WORTH_KEEPING.search(line, 0, 64):
-            with suppress(journal.UnreadableRecord):
-                match journal.decode(line):
-                    case IncidentReported(incident=incident):
-                        yield incident.id, line
-                    case VersionsChanged(versions=versions):
-                        yield f"versions {sorted(versions)}", line
+def _worth_keeping(folder: Folder, name: str) -> dict[str, bytes]:
+    """Lines of incidents and versions, each under a key by which a later line replaces it."""
+    kept = {}
+    for line in _whole_lines(folder, name):
+        match _decode_kept(line):
+            case IncidentReported(incident=incident):
+                kept[incident.id] = line
+            case VersionsChanged(versions=versions):
+                kept[f"versions {sorted(versions)}"] = line
+    return kept
 
 
-def _identity(line: bytes) -> bytes:
-    """A process starts and ends once, even if an upgraded agent writes other fields for it."""
-    found = _ONCE_PER_PROCESS.search(line, 0, 160)
-    return found[1] + found[2] if found else line
+def _decode_kept(line: bytes) -> object:
+    """None for a routine record, which is too common to decode, and for a damaged one."""
+    with suppress(journal.UnreadableRecord):
+        return journal.decode(line) if _WORTH_KEEPING.search(line, 0, 64) else None
+    return None
 
 
 def _incident(line: bytes) -> object:
-    return getattr(journal.decode(line), "incident", None)
+    return getattr(_decode_kept(line), "incident", None)
+
+
+def _identity(line: bytes) -> bytes:
+    """What a line is about. A process starts and ends once, whatever fields an upgraded agent writes."""
+    found = _ONCE_PER_PROCESS.search(line, 0, 160) or _INCIDENT_ID.search(line, 0, 128)
+    return b" ".join(found.groups()) if found else line
 
 
 def _first_and_last(lines: list[bytes], room: int) -> list[bytes]:
     """The first incidents show how the trouble began, and the last how things stand."""
-    excess = sum(map(len, lines)) - room
-    start = before = 0
-    while start < len(lines) and (before := before + len(lines[start])) <= room // 2:
-        start += 1
-    end = start
-    while excess > 0 and end < len(lines):
-        excess -= len(lines[end])
-        end += 1
-    return lines[:start] + lines[end:]
+    offsets = [0, *accumulate(map(len, lines))]
+    gap_start = bisect.bisect_right(offsets, room // 2, lo=1) - 1
+    gap_end = bisect.bisect_left(offsets, offsets[gap_start] + offsets[-1] - room, lo=gap_start)
+    return lines[:gap_start] + lines[gap_end:]
 
 
-def _cut_torn_record(descriptor: int) -> int:
+def _cut_torn_record(file: FileIO) -> int:
     """Returns the size that is left."""
-    size = end = os.fstat(descriptor).st_size
-    step = 1
-    while end:
-        start = max(end - step, 0)
-        os.lseek(descriptor, start, os.SEEK_SET)
-        whole = os.read(descriptor, end - start).rfind(b"\n") + 1
-        end, step = start + whole, _CHUNK
-        if whole:
-            break
-    if end != size:
-        os.ftruncate(descriptor, end)
-    return end
-
-
-def _write_all(descriptor: int, data: bytes) -> None:
-    while data:
-        data = data[os.write(descriptor, data) :]
+    file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+    if file.read(1) in (b"", b"\n"):
+        return file.tell()
+    file.seek(0)
+    return file.truncate(file.readall().rfind(b"\n") + 1)

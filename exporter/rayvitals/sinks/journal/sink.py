@@ -1,7 +1,6 @@
 """Writes the journal from a thread of its own, since its disk may be full, gone or hung."""
 
 import itertools
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -14,7 +13,6 @@ from rayvitals.causes import SourceState
 from rayvitals.events import Event, IncidentReported
 from rayvitals.masking import printable
 from rayvitals.node import Node
-from rayvitals.sinks.feedback import Feedback
 from rayvitals.sinks.journal.rotation import LONGEST_RECORD, Caps, JournalFiles
 from rayvitals.sinks.repeats import Repeats, merged
 from rayvitals.sinks.sink import Sink
@@ -31,9 +29,11 @@ _LONGEST_RETRY_SECONDS = 5.0
 _LONGEST_REPEAT_PAUSE_SECONDS = 10.0
 _BATCH_INCIDENTS = 32
 _DEFAULT_CAPS = Caps()
+#: A record's number, and its line.
+_Line = tuple[int, bytes]
 
 
-class JournalSink(Sink):
+class JournalSink(BackgroundWriter, Sink):
     """Calls `folder_opener` for each write and closes the folder after it, so a deleted one can return."""
 
     def __init__(
@@ -44,18 +44,16 @@ class JournalSink(Sink):
         caps: Caps = _DEFAULT_CAPS,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.name = name
+        super().__init__(name)
         self._open_folder = folder_opener
         self._clock = clock
         self._batch_bytes = caps.file_bytes // 16
-        self._feedback = Feedback(name)
-        self._files = JournalFiles(node, caps, lambda n: self._feedback.dropped(f"{name}_incidents", n))
+        self._files = JournalFiles(node, caps, lambda n: self._count_dropped(f"{name}_incidents", n))
         self._repeats = Repeats(_LONGEST_REPEAT_PAUSE_SECONDS)
-        self._lock = threading.Lock()
         # Two backlogs, so that churn cannot push out an incident. The numbers restore their order.
         self._numbers = itertools.count()
         self._incidents: dict[str, tuple[int, IncidentReported]] = {}
-        self._routine: deque[tuple[int, bytes]] = deque()
+        self._routine: deque[_Line] = deque()
         self._routine_bytes = 0
         self._room = BURST_BYTES
         self._writing_since: float | None = None
@@ -63,30 +61,23 @@ class JournalSink(Sink):
         #: Records numbered below this may be in the journal already.
         self._resent_below = 0
         self._pause = _PAUSE_SECONDS
-        self._writer = BackgroundWriter(name, self._write)
 
     def handle(self, events: Sequence[Event]) -> None:
-        if not events:
-            return
         with self._lock:
             for event in events:
                 if isinstance(event, IncidentReported):
-                    self._queue_incidents(self._repeats.admit(event, self._clock()))
+                    self._queue(self._repeats.admit(event, self._clock()))
                 else:
-                    self._queue_routine(event)
-            self._trim_routine()
-        self._writer.wake()
+                    self._queue([event])
+        if events:
+            self.wake()
 
     def catch_up(self, events: Sequence[Event]) -> None:
         """Takes the events that a killed agent may or may not have written. Call it before `handle`."""
         with self._lock:
-            self._queue_incidents([event for event in events if isinstance(event, IncidentReported)])
-            for event in events:
-                if not isinstance(event, IncidentReported):
-                    self._queue_routine(event)
-            self._trim_routine()
+            self._queue(sorted(events, key=lambda event: not isinstance(event, IncidentReported)))
             self._resent_below = next(self._numbers)
-        self._writer.wake()
+        self.wake()
 
     def is_settled(self) -> bool:
         with self._lock:
@@ -95,60 +86,53 @@ class JournalSink(Sink):
     def feedback(self) -> Sequence[Event]:
         with self._lock:
             if self._writing_since is not None and self._clock() - self._writing_since > HUNG_SECONDS:
-                self._room = BACKLOG_BYTES
-                self._trim_routine()
                 self._broken(f"its folder has not answered for {HUNG_SECONDS:.0f} s")
-        return self._feedback.take()
+        return super().feedback()
 
     def flush(self) -> None:
         with self._lock:
-            self._queue_incidents(self._repeats.due(self._clock(), everything=True))
-        self._writer.hurry()
-
-    def close(self, timeout: float) -> None:
-        self.flush()
-        self._writer.close(timeout)
+            self._queue(self._repeats.due(self._clock(), everything=True))
+        super().flush()
 
     def _write(self) -> Pause:
-        with self._lock:
-            self._queue_incidents(self._repeats.due(self._clock()))
         # On a disk that is nearly full, the incidents alone may fit.
-        written = self._write_batch(incidents_only=self._pause > _PAUSE_SECONDS)
-        self._pause = _PAUSE_SECONDS if written else min(self._pause * 2, _LONGEST_RETRY_SECONDS)
+        incidents_only = self._pause > _PAUSE_SECONDS
         with self._lock:
-            if self._incidents or self._routine:
-                return NO_PAUSE if written else Pause(self._pause, 0)
-            next_repeat = self._repeats.next_time()
-        return Pause(self._pause, None if next_repeat is None else max(next_repeat - self._clock(), 0))
-
-    def _write_batch(self, incidents_only: bool) -> bool:
-        with self._lock:
+            self._queue(self._repeats.due(self._clock()))
             ids = list(itertools.islice(self._incidents, _BATCH_INCIDENTS))
-            incidents = [self._incidents.pop(each) for each in ids]
+            incidents = {each: self._incidents.pop(each) for each in ids}
             routine = [] if incidents and incidents_only else self._take_routine()
             self._writing_since = self._clock()
-        lines = sorted(routine + [(number, self._encode(report)) for number, report in incidents])
+        lines = sorted(routine + [(number, self._encode(report)) for number, report in incidents.values()])
         try:
-            with self._open_folder() as folder:
-                self._place = printable(f" in {folder.path}")
-                if resent := {line for number, line in lines if number < self._resent_below}:
-                    written = self._files.already_written(folder, resent)
-                    lines = [(number, line) for number, line in lines if line not in written]
-                self._files.append(folder, b"".join(line for _, line in lines), durably=bool(incidents))
+            self._append(lines, durably=bool(incidents))
         except Exception as error:
             with self._lock:
-                self._writing_since, self._room = None, BACKLOG_BYTES
+                self._writing_since, self._pause = None, min(self._pause * 2, _LONGEST_RETRY_SECONDS)
                 self._put_back(incidents, routine)
-            self._broken(str(error))
-            return False
+                self._broken(str(error))
+                return self._next_write(if_more=Pause(self._pause, 0))
         with self._lock:
-            self._writing_since = None
+            self._writing_since, self._pause = None, _PAUSE_SECONDS
             if not (incidents_only and self._routine):
                 self._room = BURST_BYTES
-                self._feedback.state(SourceState.OK)
-        return True
+                self._report(SourceState.OK)
+            return self._next_write(if_more=NO_PAUSE)
 
-    def _take_routine(self) -> list[tuple[int, bytes]]:
+    def _next_write(self, if_more: Pause) -> Pause:
+        if self._incidents or self._routine:
+            return if_more
+        next_repeat = self._repeats.next_time()
+        return Pause(self._pause, None if next_repeat is None else max(next_repeat - self._clock(), 0))
+
+    def _append(self, lines: list[_Line], durably: bool) -> None:
+        with self._open_folder() as folder:
+            self._place = printable(f" in {folder.path}")
+            resent = {line for number, line in lines if number < self._resent_below}
+            written = self._files.already_written(folder, resent) if resent else set()
+            self._files.append(folder, b"".join(line for _, line in lines if line not in written), durably)
+
+    def _take_routine(self) -> list[_Line]:
         taken, size = [], 0
         while self._routine and size < self._batch_bytes:
             taken.append(self._routine.popleft())
@@ -156,25 +140,21 @@ class JournalSink(Sink):
         self._routine_bytes -= size
         return taken
 
-    def _put_back(
-        self, incidents: list[tuple[int, IncidentReported]], routine: list[tuple[int, bytes]]
-    ) -> None:
-        newer = self._incidents
-        self._incidents = {report.incident.id: (number, report) for number, report in incidents}
+    def _put_back(self, incidents: dict[str, tuple[int, IncidentReported]], routine: list[_Line]) -> None:
+        newer, self._incidents = self._incidents, incidents
         for number, report in newer.values():
             self._queue_incident(number, report)
         self._routine.extendleft(reversed(routine))
         self._routine_bytes += sum(len(line) for _, line in routine)
+
+    def _queue(self, events: Sequence[Event]) -> None:
+        for event in events:
+            if isinstance(event, IncidentReported):
+                self._queue_incident(next(self._numbers), event)
+            elif line := self._encode(event):
+                self._routine.append((next(self._numbers), line))
+                self._routine_bytes += len(line)
         self._trim_routine()
-
-    def _queue_routine(self, event: Event) -> None:
-        if line := self._encode(event):
-            self._routine.append((next(self._numbers), line))
-            self._routine_bytes += len(line)
-
-    def _queue_incidents(self, reports: list[IncidentReported]) -> None:
-        for report in reports:
-            self._queue_incident(next(self._numbers), report)
 
     def _queue_incident(self, number: int, report: IncidentReported) -> None:
         if waiting := self._incidents.get(report.incident.id):
@@ -182,12 +162,12 @@ class JournalSink(Sink):
         elif len(self._incidents) < BACKLOG_INCIDENTS:
             self._incidents[report.incident.id] = (number, report)
         else:
-            self._feedback.dropped(f"{self.name}_incidents")
+            self._count_dropped(f"{self.name}_incidents")
 
     def _trim_routine(self) -> None:
         while self._routine_bytes > self._room:
             self._routine_bytes -= len(self._routine.popleft()[1])
-            self._feedback.dropped(f"{self.name}_records")
+            self._count_dropped(f"{self.name}_records")
 
     def _encode(self, event: Event) -> bytes:
         """Empty for an event that is not kept, or cannot be."""
@@ -195,9 +175,11 @@ class JournalSink(Sink):
             if len(line := journal.encode(event) or b"") <= LONGEST_RECORD:
                 return line
         kind = "incidents" if isinstance(event, IncidentReported) else "records"
-        self._feedback.dropped(f"{self.name}_{kind}")
+        self._count_dropped(f"{self.name}_{kind}")
         return b""
 
     def _broken(self, reason: str) -> None:
+        self._room = BACKLOG_BYTES
+        self._trim_routine()
         detail = f"cannot write the journal{self._place}: {reason}. Incidents wait in memory meanwhile."
-        self._feedback.state(SourceState.BROKEN, detail)
+        self._report(SourceState.BROKEN, detail)

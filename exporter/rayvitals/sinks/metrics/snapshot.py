@@ -7,7 +7,6 @@ from typing import BinaryIO
 from rayvitals.causes import SourceState
 from rayvitals.events import Event
 from rayvitals.plugin import bridge
-from rayvitals.sinks.feedback import Feedback
 from rayvitals.sinks.metrics.sink import Metrics
 from rayvitals.sinks.sink import Sink
 from rayvitals.sinks.writer import BackgroundWriter, Pause
@@ -17,50 +16,38 @@ HEARTBEAT_SECONDS = 4.0
 PAUSE_SECONDS = 0.1
 
 
-class SnapshotPipe(Sink):
+class SnapshotPipe(BackgroundWriter, Sink):
     """Comes after `metrics` among the sinks. It sends only while the agent's loop ticks."""
-
-    name = "snapshot"
 
     def __init__(
         self, metrics: Metrics, stream: BinaryIO, clock: Callable[[], float] = time.monotonic
     ) -> None:
+        super().__init__("snapshot")
         self._metrics = metrics
         # A thread stuck on a full pipe with a buffer's lock would abort the interpreter at exit.
         self._stream: BinaryIO = getattr(stream, "raw", stream)
         self._clock = clock
-        self._feedback = Feedback(self.name)
         self._last_woken: float | None = None
         self._sent = b""
-        self._writer = BackgroundWriter(self.name, self._send)
 
     def handle(self, events: Sequence[Event]) -> None:
         now = self._clock()
         if events or self._last_woken is None or now - self._last_woken >= HEARTBEAT_SECONDS:
             self._last_woken = now
-            self._writer.wake()
+            self.wake()
 
-    def feedback(self) -> Sequence[Event]:
-        return self._feedback.take()
-
-    def flush(self) -> None:
-        self._writer.wake()
-
-    def close(self, timeout: float) -> None:
-        self._writer.close(timeout)
-
-    def _send(self) -> Pause:
+    def _write(self) -> Pause:
         if self._last_woken is not None:
             line = bridge.encode_snapshot(self._metrics.labels, (s.family() for s in self._metrics.read()))
             try:
-                self._write(bridge.HEARTBEAT if line == self._sent else line)
+                self._send(bridge.HEARTBEAT if line == self._sent else line)
                 self._sent = line
             except (OSError, ValueError) as error:
                 detail = f"cannot send metrics to Ray's dashboard agent: {error}"
-                self._feedback.state(SourceState.BROKEN, detail)
+                self._report(SourceState.BROKEN, detail)
         return Pause(PAUSE_SECONDS)
 
-    def _write(self, data: bytes) -> None:
+    def _send(self, data: bytes) -> None:
         while data:
             written = self._stream.write(data)
             if written:

@@ -14,7 +14,6 @@ from opentelemetry.util.re import parse_env_headers
 from urllib3.util import Retry
 
 from rayvitals.masking import mask, printable
-from rayvitals.sinks.otel.outbox import Misconfigured, Unavailable
 from rayvitals.sinks.otel.settings import GRPC, Destination
 
 # The modules for logs lost their underscore as they became stable.
@@ -29,6 +28,18 @@ _RETRYABLE = re.compile(
 )
 _MISCONFIGURED = re.compile(r"40[1345]|407|415|UNAUTHENTICATED|PERMISSION_DENIED|UNIMPLEMENTED|NOT_FOUND")
 _LONGEST_RETRY_AFTER = 3600.0
+
+
+class Unavailable(Exception):
+    """The batch may be sent again, but not before `retry_after` seconds have passed."""
+
+    def __init__(self, message: str, retry_after: float) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Misconfigured(Exception):
+    """The batch must not be sent again, and no other would get through: a wrong path or token."""
 
 
 class _Complaints(logging.Handler):
@@ -52,8 +63,8 @@ COMPLAINTS = _Complaints()
 
 
 class Delivery:
-    def __init__(self, signal: str, destination: Destination) -> None:
-        self._signal, self._destination = signal, destination
+    def __init__(self, destination: Destination) -> None:
+        self.destination = destination
         self._answer: requests.Response | None = None
         _check_headers(destination.headers)
         options: dict[str, Any] = {"endpoint": destination.endpoint}
@@ -61,10 +72,10 @@ class Delivery:
         if destination.protocol != GRPC and not any(map(_is_credential_provider, os.environ)):
             options["session"] = requests.Session()
             options["session"].hooks["response"].append(self._on_answer)
-        self._exporter = _exporter_class(signal, destination.protocol)(**options)
+        self._exporter = _exporter_class(destination.signal, destination.protocol)(**options)
 
     def send(self, batch: object) -> int:
-        """Returns how many records were rejected, and raises as `Outbox` expects."""
+        """Returns how many records were rejected. Of what it raises, only `Unavailable` may be retried."""
         self._answer = None
         try:
             sent, reason = self._exporter.export(batch).name == "SUCCESS", ""
@@ -78,8 +89,8 @@ class Delivery:
         else:
             # gRPC's exporter gives its status only in its log.
             status, reason = ["", *re.findall(r"StatusCode\.(\w+)", complaint)][-1], reason or complaint
-        reason = printable(mask(reason.replace(self._destination.endpoint, str(self._destination))))[:300]
-        failure = f"cannot send {self._signal} to {self._destination}"
+        reason = printable(mask(reason.replace(self.destination.endpoint, str(self.destination))))[:300]
+        failure = f"cannot send {self.destination.signal} to {self.destination}"
         if _RETRYABLE.fullmatch(status):
             raise Unavailable(f"{failure}, and will keep trying: {reason}", self._retry_after())
         kind = Misconfigured if _MISCONFIGURED.fullmatch(status) else ValueError

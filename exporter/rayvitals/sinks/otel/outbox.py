@@ -3,14 +3,13 @@
 The SDK's batch processors give up on a batch after a few tries, and say so only in a log.
 """
 
-import threading
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Generic, TypeVar
 
 from rayvitals.causes import SourceState
-from rayvitals.sinks.feedback import Feedback
+from rayvitals.sinks.otel.delivery import Delivery, Misconfigured, Unavailable
 from rayvitals.sinks.writer import NO_PAUSE, BackgroundWriter, Pause
 
 Item = TypeVar("Item")
@@ -21,38 +20,22 @@ _LONGEST_RETRY_SECONDS = 15.0
 _REFUSALS_UNTIL_BROKEN = 3
 
 
-class Unavailable(Exception):
-    """The batch may be sent again, but not before `retry_after` seconds have passed."""
+class Outbox(BackgroundWriter, Generic[Item]):
+    """`encode` gives a batch as the SDK's exporter takes it. After `begin`, even an empty one is sent."""
 
-    def __init__(self, message: str, retry_after: float = 0) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
-
-
-class Misconfigured(Exception):
-    """The batch must not be sent again, and no other would get through: a wrong path or token."""
-
-
-class Outbox(Generic[Item]):
-    """`send` returns how many records the endpoint rejected. If it raises, only `Unavailable` is retried.
-
-    After `begin` it is called every `delay` seconds, even with no records.
-    """
-
-    def __init__(self, name: str, send: Callable[[Sequence[Item]], int], delay: float, limit: int) -> None:
-        self.feedback = Feedback(name)
-        self._name = name
-        self._send = send
-        self._delay = delay
+    def __init__(
+        self, delivery: Delivery, name: str, encode: Callable[[Sequence[Item]], object], limit: int
+    ) -> None:
+        super().__init__(name)
+        self._delivery = delivery
+        self._encode = encode
         self._limit = limit
-        self._lock = threading.Lock()
         self._failures: deque[Item] = deque()
         self._routine: deque[Item] = deque()
         self._periodic = False
         self._size = _BATCH
         self._refusals = 0
         self._backoff = self._not_before = 0.0
-        self.writer = BackgroundWriter(name, self._send_batch)
 
     def put(self, item: Item, is_failure: bool = False) -> None:
         """Failures are sent first and dropped last."""
@@ -61,15 +44,15 @@ class Outbox(Generic[Item]):
             queue.append(item)
             self._trim()
             if len(queue) == _BATCH:
-                self.writer.hurry()
-        self.writer.wake()
+                self.flush()
+        self.wake()
 
     def begin(self) -> None:
         if not self._periodic:
             self._periodic = True
-            self.writer.hurry()
+            self.flush()
 
-    def _send_batch(self) -> Pause:
+    def _write(self) -> Pause:
         if (wait := self._not_before - time.monotonic()) > 0:
             return Pause(wait, 0)
         with self._lock:
@@ -78,9 +61,9 @@ class Outbox(Generic[Item]):
         if not (batch or self._periodic):
             return Pause()
         try:
-            self.feedback.dropped(self._name, self._send(batch))
+            self._count_dropped(self.name, self._delivery.send(self._encode(batch)))
         except Unavailable as error:
-            self.feedback.state(SourceState.BROKEN, str(error))
+            self._report(SourceState.BROKEN, str(error))
             with self._lock:
                 queue.extendleft(reversed(batch))
                 self._trim()
@@ -88,22 +71,22 @@ class Outbox(Generic[Item]):
             self._backoff = min(max(self._backoff * 2, _FIRST_RETRY_SECONDS), _LONGEST_RETRY_SECONDS)
             return Pause(self._backoff, 0)
         except Exception as error:
-            self.feedback.dropped(self._name, len(batch))
+            self._count_dropped(self.name, len(batch))
             # The batch may have been past a size limit.
             self._size, self._refusals = max(len(batch) // 2, 1), self._refusals + 1
             if isinstance(error, Misconfigured) or self._refusals >= _REFUSALS_UNTIL_BROKEN:
-                self.feedback.state(SourceState.BROKEN, str(error))
+                self._report(SourceState.BROKEN, str(error))
             else:
-                self.feedback.state(SourceState.OK)
+                self._report(SourceState.OK)
         else:
             self._size, self._refusals = min(self._size + 1, _BATCH), 0
-            self.feedback.state(SourceState.OK)
+            self._report(SourceState.OK)
         self._backoff = 0
         if self._failures or self._routine:
             return NO_PAUSE
-        return Pause(self._delay, 0 if self._periodic else None)
+        return Pause(self._delivery.destination.delay_seconds, 0 if self._periodic else None)
 
     def _trim(self) -> None:
         while len(self._failures) + len(self._routine) > self._limit:
             (self._routine or self._failures).popleft()
-            self.feedback.dropped(self._name)
+            self._count_dropped(self.name)

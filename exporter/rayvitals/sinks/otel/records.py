@@ -1,12 +1,13 @@
-"""A worker's spans and an incident's log record, as plain data that no SDK release can change."""
+"""A worker's spans and an incident's attributes, as plain data that no SDK release can change."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from rayvitals import events as ev
-from rayvitals.causes import Component, Role
+from rayvitals.causes import Component
 from rayvitals.diagnosis.identifiers import digest
+from rayvitals.incident import Incident
 
 Attributes = Mapping[str, object]
 _TRACE_ID = re.compile(r"(?!0{32})[0-9a-f]{32}")
@@ -29,24 +30,11 @@ class Span:
     link: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True, slots=True)
-class Log:
-    time: float
-    body: str
-    is_error: bool
-    trace_id: str | None
-    attributes: Attributes
-
-
-def span_id(trace_id: str, key: str = "") -> str:
-    return digest(trace_id, key, length=16)
-
-
 def valid_trace_id(text: str) -> str:
     return text if _TRACE_ID.fullmatch(text) else digest(text, length=32)
 
 
-def process_attributes(process: ev.Process) -> dict[str, object]:
+def process_attributes(process: ev.Process | Incident) -> dict[str, object]:
     return {
         "process.pid": process.pid,
         "ray.component": process.component,
@@ -102,39 +90,27 @@ def worker_span(event: ev.Event) -> Span | None:
     return None
 
 
-def incident_log(report: ev.IncidentReported) -> Log:
-    incident = report.incident
-    return Log(
-        time=incident.last_time or incident.time or report.time,
-        body=incident.summary,
-        is_error=incident.role is Role.ROOT and not incident.recovered,
-        trace_id=valid_trace_id(incident.trace_id) if incident.trace_id else None,
-        attributes={
-            "event.name": "rayvitals.incident",
-            "error.type": incident.cause,
-            "process.pid": incident.pid,
-            "process.exit.code": incident.exit_code,
-            "ray.component": incident.component,
-            "ray.worker.id": incident.worker_id,
-            "ray.job.id": incident.job_id,
-            "ray.worker.name": incident.name,
-            "rayvitals.incident.id": incident.id,
-            "rayvitals.incident.caused_by": incident.caused_by,
-            "rayvitals.incident.role": incident.role,
-            "rayvitals.incident.certainty": incident.certainty,
-            "rayvitals.incident.count": incident.count,
-            "rayvitals.incident.recovered": incident.recovered,
-            "rayvitals.incident.advice": incident.advice,
-            "rayvitals.incident.evidence": tuple(f"{each.source}: {each.text}" for each in incident.evidence),
-            "rayvitals.collective.group": incident.group,
-            "rayvitals.collective.rank": incident.rank,
-            "rayvitals.collective.phase": incident.phase,
-            "rayvitals.device.id": incident.device,
-            "rayvitals.signal": incident.signal,
-            "rayvitals.sender.pid": incident.sender and incident.sender.pid,
-            "rayvitals.sender.name": incident.sender and incident.sender.name,
-        },
-    )
+def incident_attributes(incident: Incident) -> Attributes:
+    return process_attributes(incident) | {
+        "event.name": "rayvitals.incident",
+        "error.type": incident.cause,
+        "process.exit.code": incident.exit_code,
+        "rayvitals.incident.id": incident.id,
+        "rayvitals.incident.caused_by": incident.caused_by,
+        "rayvitals.incident.role": incident.role,
+        "rayvitals.incident.certainty": incident.certainty,
+        "rayvitals.incident.count": incident.count,
+        "rayvitals.incident.recovered": incident.recovered,
+        "rayvitals.incident.advice": incident.advice,
+        "rayvitals.incident.evidence": tuple(f"{each.source}: {each.text}" for each in incident.evidence),
+        "rayvitals.collective.group": incident.group,
+        "rayvitals.collective.rank": incident.rank,
+        "rayvitals.collective.phase": incident.phase,
+        "rayvitals.device.id": incident.device,
+        "rayvitals.signal": incident.signal,
+        "rayvitals.sender.pid": incident.sender and incident.sender.pid,
+        "rayvitals.sender.name": incident.sender and incident.sender.name,
+    }
 
 
 def _signal_attributes(seen: ev.SignalSeen) -> Attributes:

@@ -9,47 +9,47 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-SIGNALS = ("traces", "logs", "metrics")
+#: For each signal, the variable that holds the milliseconds between sends, and its default.
+_DELAYS = {
+    "traces": ("OTEL_BSP_SCHEDULE_DELAY", 5000),
+    "logs": ("OTEL_BLRP_SCHEDULE_DELAY", 1000),
+    "metrics": ("OTEL_METRIC_EXPORT_INTERVAL", 60000),
+}
 HTTP, GRPC = "http/protobuf", "grpc"
 
 
 @dataclass(frozen=True)
 class Destination:
+    signal: str
     protocol: str
     endpoint: str
     #: The variable that holds its headers.
     headers: str
+    delay_seconds: float
 
     def __str__(self) -> str:
         """Without a password or query, so that messages can show it."""
         return re.sub(r"[^/]*@", "", self.endpoint.partition("?")[0])
 
 
-@dataclass(frozen=True, kw_only=True)
-class OtelSettings:
-    #: Only the signals that are to be sent.
-    destinations: dict[str, Destination]
-    sampled_share: float
-    span_delay: float
-    log_delay: float
-    metric_interval: float
-
-
-def read_otel_settings(environment: Mapping[str, str]) -> OtelSettings | None:
-    """None if nothing is to be sent. Raises ValueError for a bad setting."""
+def read_destinations(environment: Mapping[str, str]) -> list[Destination]:
+    """One for each signal that is to be sent. Raises ValueError for a bad setting."""
     env = {name: value.strip() for name, value in environment.items() if value.strip()}
     if env.get("OTEL_SDK_DISABLED", "").lower() == "true":
-        return None
-    destinations = {signal: found for signal in SIGNALS if (found := _destination(env, signal))}
-    if not destinations:
-        return None
-    return OtelSettings(
-        destinations=destinations,
-        sampled_share=_sampled_share(env),
-        span_delay=_positive(env, "OTEL_BSP_SCHEDULE_DELAY", 5000) / 1000,
-        log_delay=_positive(env, "OTEL_BLRP_SCHEDULE_DELAY", 1000) / 1000,
-        metric_interval=_positive(env, "OTEL_METRIC_EXPORT_INTERVAL", 60000) / 1000,
-    )
+        return []
+    return [found for signal in _DELAYS if (found := _destination(env, signal))]
+
+
+def read_sampled_share(env: Mapping[str, str]) -> float:
+    """Our traces have no parent from outside, so the parent-based samplers equal the plain ones."""
+    sampler = env.get("OTEL_TRACES_SAMPLER", "").strip().lower().removeprefix("parentbased_")
+    if sampler != "traceidratio":
+        # A sampler that we do not know, such as xray, is meant for the job's own traces.
+        return 0.0 if sampler == "always_off" else 1.0
+    share = env.get("OTEL_TRACES_SAMPLER_ARG", "").strip() or "1"
+    if not 0 <= _number(share) <= 1:
+        raise ValueError(f'OTEL_TRACES_SAMPLER_ARG is "{share}". Set it from 0 to 1.')
+    return float(share)
 
 
 def _destination(env: dict[str, str], signal: str) -> Destination | None:
@@ -76,7 +76,9 @@ def _destination(env: dict[str, str], signal: str) -> Destination | None:
     if env.get(variable("COMPRESSION"), "none").lower() not in ("none", "gzip", "deflate"):
         raise ValueError(f'{variable("COMPRESSION")} must be "gzip", "deflate" or "none".')
     _positive(env, variable("TIMEOUT"), 10)
-    return Destination(protocol, endpoint, variable("HEADERS"))
+    return Destination(
+        signal, protocol, endpoint, variable("HEADERS"), _positive(env, *_DELAYS[signal]) / 1000
+    )
 
 
 def _is_address(url: str) -> bool:
@@ -100,15 +102,3 @@ def _positive(env: dict[str, str], name: str, default: float) -> float:
         raise ValueError(f'{name} is "{env[name]}". Set it to a number above zero.')
     # Waits have an upper limit, and the SDK allows "inf".
     return min(value, 1e9)
-
-
-def _sampled_share(env: dict[str, str]) -> float:
-    """Our traces have no parent from outside, so the parent-based samplers equal the plain ones."""
-    sampler = env.get("OTEL_TRACES_SAMPLER", "").lower().removeprefix("parentbased_")
-    if sampler != "traceidratio":
-        # A sampler that we do not know, such as xray, is meant for the job's own traces.
-        return 0.0 if sampler == "always_off" else 1.0
-    share = env.get("OTEL_TRACES_SAMPLER_ARG", "1")
-    if not 0 <= _number(share) <= 1:
-        raise ValueError(f'OTEL_TRACES_SAMPLER_ARG is "{share}". Set it from 0 to 1.')
-    return float(share)

@@ -1,4 +1,4 @@
-"""Turns our records into the SDK's. It is imported only if there is an endpoint.
+"""Turns our records into the SDK's.
 
 Records are built directly rather than through providers, which would choose the ids and times.
 """
@@ -17,21 +17,22 @@ from opentelemetry.sdk.trace.sampling import Decision, TraceIdRatioBased
 from opentelemetry.sdk.util.instrumentation import InstrumentationScope
 
 from rayvitals import __version__
+from rayvitals.causes import Role
+from rayvitals.diagnosis.identifiers import digest
+from rayvitals.events import IncidentReported
 from rayvitals.masking import printable
 from rayvitals.node import Node
 from rayvitals.sinks.metrics.series import Series
 from rayvitals.sinks.metrics.sink import Metrics
-from rayvitals.sinks.otel.delivery import COMPLAINTS, Delivery, first_module
-from rayvitals.sinks.otel.records import Attributes, Log, Span, span_id
-from rayvitals.sinks.otel.settings import OtelSettings
+from rayvitals.sinks.otel.delivery import COMPLAINTS, first_module
+from rayvitals.sinks.otel.records import Attributes, Span, incident_attributes, valid_trace_id
 
 _LONGEST_TEXT = 8192
 
 
-class OtlpClient:
-    def __init__(self, node: Node, settings: OtelSettings) -> None:
-        self._to = {signal: Delivery(signal, to) for signal, to in settings.destinations.items()}
-        self._sampler = TraceIdRatioBased(settings.sampled_share)
+class Encoder:
+    def __init__(self, node: Node, sampled_share: float) -> None:
+        self._sampler = TraceIdRatioBased(sampled_share)
         self._scope = InstrumentationScope("rayvitals", __version__)
         ours = {
             "service.name": "rayvitals",
@@ -53,27 +54,27 @@ class OtlpClient:
         """Depends on the id alone, so every node decides alike."""
         return self._sampler.should_sample(None, int(trace_id, 16), "").decision is not Decision.DROP
 
-    def send_spans(self, spans: Sequence[Span]) -> int:
-        return self._to["traces"].send([self._span(span) for span in spans])
+    def spans(self, spans: Sequence[Span]) -> object:
+        return [self._span(span) for span in spans]
 
-    def send_logs(self, logs: Sequence[Log]) -> int:
+    def logs(self, reports: Sequence[IncidentReported]) -> object:
         api = first_module("opentelemetry", "logs", "_logs")
         sdk = first_module("opentelemetry.sdk", "logs", "_logs")
         if deprecation := getattr(sdk, "LogDeprecatedInitWarning", None):
             warnings.simplefilter("ignore", deprecation)
-        return self._to["logs"].send([self._log(log, api, sdk) for log in logs])
+        return [self._log(report, api, sdk) for report in reports]
 
-    def send_metrics(self, metrics: Metrics) -> int:
+    def metrics(self, metrics: Metrics) -> object:
         from opentelemetry.sdk.metrics.export import MetricsData, ResourceMetrics, ScopeMetrics
 
         times = (_nanoseconds(metrics.started), time.time_ns())
         converted = [_metric(series, metrics.labels, *times) for series in metrics.read()]
         scoped = [ScopeMetrics(self._scope, converted, "")]
-        return self._to["metrics"].send(MetricsData([ResourceMetrics(self._resource, scoped, "")]))
+        return MetricsData([ResourceMetrics(self._resource, scoped, "")])
 
     def _context(self, trace_id: str, key: str = "") -> trace.SpanContext:
         flags = trace.TraceFlags(trace.TraceFlags.SAMPLED if self.is_sampled(trace_id) else 0)
-        return trace.SpanContext(int(trace_id, 16), int(span_id(trace_id, key), 16), False, flags)
+        return trace.SpanContext(int(trace_id, 16), int(digest(trace_id, key, length=16), 16), False, flags)
 
     def _span(self, span: Span) -> ReadableSpan:
         start = _nanoseconds(span.start)
@@ -91,16 +92,18 @@ class OtlpClient:
             instrumentation_scope=self._scope,
         )
 
-    def _log(self, log: Log, api: ModuleType, sdk: ModuleType) -> object:
-        context = self._context(log.trace_id) if log.trace_id else trace.INVALID_SPAN_CONTEXT
-        severity = "ERROR" if log.is_error else "WARN"
+    def _log(self, report: IncidentReported, api: ModuleType, sdk: ModuleType) -> object:
+        incident, context = report.incident, trace.INVALID_SPAN_CONTEXT
+        if incident.trace_id:
+            context = self._context(valid_trace_id(incident.trace_id))
+        severity = "ERROR" if incident.role is Role.ROOT and not incident.recovered else "WARN"
         fields = {
-            "timestamp": _nanoseconds(log.time),
+            "timestamp": _nanoseconds(incident.last_time or incident.time or report.time),
             "observed_timestamp": time.time_ns(),
             "severity_text": severity,
             "severity_number": api.SeverityNumber[severity],
-            "body": _text(log.body),
-            "attributes": _clean(log.attributes),
+            "body": _text(incident.summary),
+            "attributes": _clean(incident_attributes(incident)),
         }
         if hasattr(sdk, "ReadableLogRecord"):
             record = api.LogRecord(
