@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from typing_extensions import dataclass_transform
+
 from rayvitals.causes import (
     Cause,
     Component,
@@ -28,19 +30,23 @@ class Process:
     name: str | None = None
 
 
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
 @dataclass(frozen=True, kw_only=True)
 class Event:
     time: float
 
+    def __init_subclass__(cls) -> None:
+        # Each event below is a dataclass like this one. Subclasses elsewhere bring their own decorator.
+        if cls.__module__ == __name__:
+            dataclass(frozen=True, kw_only=True)(cls)
 
-@dataclass(frozen=True, kw_only=True)
+
 class WorkerSpawned(Event):
     """Exactly one WorkerExited follows, so live workers are the difference."""
 
     process: Process
 
 
-@dataclass(frozen=True, kw_only=True)
 class WorkerReady(Event):
     """It registered with its raylet, `time - process.started` after its launch."""
 
@@ -55,13 +61,11 @@ class SignalSeen:
     sender: Sender | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class SignalCounted(Event):
     process: Process
     seen: SignalSeen
 
 
-@dataclass(frozen=True, kw_only=True)
 class WorkerExited(Event):
     process: Process
     #: Exactly one of the two is set.
@@ -73,7 +77,6 @@ class WorkerExited(Event):
     incident_id: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class DeviceInitTimed(Event):
     """One attempt that the probe timed, ending at `time`."""
 
@@ -85,7 +88,6 @@ class DeviceInitTimed(Event):
     cause: Cause | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class DeviceInitFailed(Event):
     """Failures, however they were seen. Those that were timed have a DeviceInitTimed as well."""
 
@@ -96,14 +98,12 @@ class DeviceInitFailed(Event):
     count: int = 1
 
 
-@dataclass(frozen=True, kw_only=True)
 class DeviceErrorCounted(Event):
     vendor: Vendor
     device: str
     code: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class DevicesCounted(Event):
     vendor: Vendor
     counts: dict[DeviceState, int]
@@ -120,7 +120,6 @@ class RankState(Label):
     ENDED = "ended"
 
 
-@dataclass(frozen=True, kw_only=True)
 class RankChanged(Event):
     process: Process
     group: str
@@ -142,7 +141,6 @@ class RankChanged(Event):
     timings: dict[str, float] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
 class IncidentReported(Event):
     """A new incident, or a newer state of the one with that id."""
 
@@ -154,25 +152,21 @@ class IncidentReported(Event):
     process: Process | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class NodeLost(Event):
     lost_ip: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class VersionsChanged(Event):
     #: Keys: "ray", "driver", "torch", "nccl". Those left out stay as they were.
     versions: dict[str, str]
 
 
-@dataclass(frozen=True, kw_only=True)
 class SourceChanged(Event):
     source: str
     state: SourceState
     detail: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Dropped(Event):
     kind: str
     count: int

@@ -2,36 +2,40 @@
 
 from dataclasses import dataclass, field
 
+from typing_extensions import dataclass_transform
+
 from rayvitals.causes import Cause, Component, DeviceState, Label, Phase, Routine, SourceState, Vendor
 from rayvitals.finding import CrashReport, Finding
 
 
+@dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
 @dataclass(frozen=True, kw_only=True)
 class Fact:
     time: float
     source: str
 
+    def __init_subclass__(cls) -> None:
+        # Each fact below is a dataclass like this one. Subclasses elsewhere bring their own decorator.
+        if cls.__module__ == __name__:
+            dataclass(frozen=True, kw_only=True)(cls)
 
-@dataclass(frozen=True, kw_only=True)
+
 class SourceReport(Fact):
     state: SourceState
     #: Why it is not ok, and what would mend it.
     detail: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
 class RecordsDropped(Fact):
     kind: str
     count: int
 
 
-@dataclass(frozen=True, kw_only=True)
 class VersionsSeen(Fact):
     #: Keys: "ray", "driver", "torch", "nccl".
     versions: dict[str, str]
 
 
-@dataclass(frozen=True, kw_only=True)
 class OomKill(Fact):
     """The kernel killed a process for memory. A counter does not say which."""
 
@@ -41,7 +45,6 @@ class OomKill(Fact):
     text: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class DeviceFault(Fact):
     """One error that the kernel, NVML or a vendor's tool reported."""
 
@@ -59,7 +62,6 @@ class DeviceFault(Fact):
     aliases: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
 class DeviceInventory(Fact):
     """Every device of one vendor. A device's open incidents are recovered once it is healthy again."""
 
@@ -67,14 +69,12 @@ class DeviceInventory(Fact):
     states: dict[str, DeviceState]
 
 
-@dataclass(frozen=True, kw_only=True)
 class LibraryWithoutDevices(Fact):
     """A vendor's library is installed on a node, or in a container, that is meant to have no device."""
 
     vendor: Vendor
 
 
-@dataclass(frozen=True, kw_only=True)
 class NodeStopping(Fact):
     """Someone is stopping this node."""
 
@@ -84,7 +84,6 @@ class NodeStopping(Fact):
     text: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class RayletGaveUp(Fact):
     """The raylet said that it is leaving because one of Ray's agents failed."""
 
@@ -92,20 +91,17 @@ class RayletGaveUp(Fact):
     text: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class NodeMarkedDead(Fact):
     node_id: str
     ip: str
     text: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class RuntimeEnvFailed(Fact):
     job_id: str | None
     text: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class ProcessFact(Fact):
     """About one process, which some of Ray's lines name only by its worker id."""
 
@@ -114,30 +110,25 @@ class ProcessFact(Fact):
     job_id: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class ProcessStarted(ProcessFact):
     component: Component
     parent_pid: int | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class ProbeArmed(ProcessFact):
     #: Whether every end but a SIGKILL will leave a note.
     last_words: bool
 
 
-@dataclass(frozen=True, kw_only=True)
 class Registered(ProcessFact):
     pass
 
 
-@dataclass(frozen=True, kw_only=True)
 class Named(ProcessFact):
     name: str | None = None
     is_actor: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
 class ProcessEnded(ProcessFact):
     """Both the code and the signal are None where the kernel tells only when."""
 
@@ -147,7 +138,6 @@ class ProcessEnded(ProcessFact):
     seen: bool = True
 
 
-@dataclass(frozen=True, kw_only=True)
 class SignalReceived(ProcessFact):
     signal: str
     sender_pid: int | None = None
@@ -159,7 +149,6 @@ class SignalReceived(ProcessFact):
     hearsay: bool = False
 
 
-@dataclass(frozen=True, kw_only=True)
 class ExitCalled(ProcessFact):
     call: str
     code: int | None = None
@@ -177,7 +166,6 @@ class ExitType(Label):
     NODE_OUT_OF_MEMORY = "NODE_OUT_OF_MEMORY"
 
 
-@dataclass(frozen=True, kw_only=True)
 class SaidGoodbye(ProcessFact):
     """The process's own account of why it is leaving."""
 
@@ -186,17 +174,14 @@ class SaidGoodbye(ProcessFact):
     finding: Finding | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class WindingDown(ProcessFact):
     """A worker's task loop is over, and its Python has begun to exit."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class CutOff(ProcessFact):
     """As it left, it found that the raylet had already hung up on it."""
 
 
-@dataclass(frozen=True, kw_only=True)
 class Disconnected(ProcessFact):
     """The raylet's account."""
 
@@ -204,7 +189,6 @@ class Disconnected(ProcessFact):
     graceful: bool
 
 
-@dataclass(frozen=True, kw_only=True)
 class FailureEvent(ProcessFact):
     """Ray told the job that this worker failed."""
 
@@ -212,7 +196,6 @@ class FailureEvent(ProcessFact):
     detail: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class Dismissed(ProcessFact):
     """The raylet decided to end this worker: as routine, or for a cause."""
 
@@ -221,14 +204,12 @@ class Dismissed(ProcessFact):
     text: str
 
 
-@dataclass(frozen=True, kw_only=True)
 class Crashed(ProcessFact):
     report: CrashReport
     #: What the rules make of its abort message.
     finding: Finding | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class LibrariesMapped(ProcessFact):
     #: First address, end address and file name.
     ranges: tuple[tuple[int, int, str], ...]
@@ -236,12 +217,10 @@ class LibrariesMapped(ProcessFact):
     python_line: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class OutputMatched(ProcessFact):
     finding: Finding
 
 
-@dataclass(frozen=True, kw_only=True)
 class LastOutput(ProcessFact):
     """The end of what a process wrote to stderr, once it is dead."""
 
@@ -257,14 +236,12 @@ class Error:
     finding: Finding | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class DeviceFact(ProcessFact):
     #: CUDA_VISIBLE_DEVICES and its kin, and the devices that Ray gave the worker.
     visible: dict[str, str] = field(default_factory=dict)
     assigned: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
 class ErrorRaised(DeviceFact):
     """It ended a task, a constructor, a Train loop or a driver."""
 
@@ -275,7 +252,6 @@ class ErrorRaised(DeviceFact):
     during: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class DeviceInitEnded(DeviceFact):
     vendor: Vendor
     seconds: float
@@ -285,7 +261,6 @@ class DeviceInitEnded(DeviceFact):
     where: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class RankFact(ProcessFact):
     address: str
     #: A subgroup's ranks in the world.
@@ -295,18 +270,15 @@ class RankFact(ProcessFact):
     backend: str = "unknown"
 
 
-@dataclass(frozen=True, kw_only=True)
 class RankJoined(RankFact):
     #: Where it is, once it has been slow to reach the next phase.
     stack: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class RankLeft(RankFact):
     pass
 
 
-@dataclass(frozen=True, kw_only=True)
 class SetupBegan(RankFact):
     phase: Phase
     stack: str = ""
@@ -315,7 +287,6 @@ class SetupBegan(RankFact):
     versions: dict[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, kw_only=True)
 class SetupEnded(RankFact):
     phase: Phase
     seconds: float
@@ -323,6 +294,5 @@ class SetupEnded(RankFact):
     error: Error | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
 class NcclTimed(ProcessFact):
     timings: dict[str, float]
