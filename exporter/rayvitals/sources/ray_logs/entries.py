@@ -1,11 +1,10 @@
 """Splits a log of Ray's C++ processes, plain or JSON, into entries."""
 
 import re
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import TypedDict
+from datetime import datetime
+from typing import Literal, TypedDict
 
 import msgspec
 
@@ -18,13 +17,10 @@ from rayvitals.sources.files.tail import Chunk
 
 SOURCE = SourceName.RAY_LOGS
 _START = re.compile(
-    r"^(?:\[(\d{4}-\d\d-\d\d \d\d:\d\d):(\d\d),(\d{3}) ([A-Z]) (\d+) \d+\] "
+    r"^(?:\[(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d,\d{3}) ([A-Z]) (\d+) \d+\] "
     r"(?:\([\w.]+\) )?\S+:\d+: +|(?=\{\"asctime\"))",
     re.MULTILINE,
 )
-_ASCTIME = re.compile(r"(\d{4}-\d\d-\d\d \d\d:\d\d):(\d\d),(\d{3})")
-_ID = r"\b{}=([0-9a-f]+)"
-_WORKER_ID, _JOB_ID, _NODE_ID = (re.compile(_ID.format(name)) for name in ("worker_id", "job_id", "node_id"))
 QUARTER_HOUR = 900
 
 
@@ -44,17 +40,9 @@ class Entry:
     #: With the level and the place in Ray's source, by which rules know a failed check.
     prefix: str = ""
 
-    @property
-    def worker_id(self) -> str | None:
-        return _first(_WORKER_ID, self.message)
-
-    @property
-    def node_id(self) -> str | None:
-        return _first(_NODE_ID, self.message)
-
-    @property
-    def job_id(self) -> str | None:
-        return real_job(_first(_JOB_ID, self.message))
+    def id_of(self, what: Literal["worker", "job"]) -> str | None:
+        found = re.search(rf"\b{what}_id=([0-9a-f]+)", self.message)
+        return found[1] if found else None
 
 
 def real_job(job_id: str | None) -> str | None:
@@ -95,37 +83,23 @@ def _split(text: str) -> Iterator[Entry]:
         body = text[start.end() : end].rstrip()
         try:
             if start[1]:
-                yield Entry(_epoch(start[1], start[2], start[3]), start[4], body, int(start[5]), start[0])
+                yield Entry(_epoch(start[1]), start[2], body, int(start[3]), start[0])
             else:
                 yield _from_json(body.partition("\n")[0])
-        except (ValueError, OverflowError, RecursionError, msgspec.MsgspecError):
+        except (ValueError, OverflowError, OSError, RecursionError, msgspec.MsgspecError):
             continue
 
 
 def _from_json(line: str) -> Entry:
     fields = msgspec.json.decode(line, type=dict[str, object])
-    when = _ASCTIME.match(str(fields.get("asctime")))
-    if when is None:
-        raise ValueError(line)
     ids = "".join(f" {name}={fields[name]}" for name in ("worker_id", "job_id", "node_id") if name in fields)
     return Entry(
-        _epoch(*when.groups()),
+        _epoch(str(fields.get("asctime"))),
         str(fields.get("levelname") or "I")[0],
         f"{fields.get('message')}".strip() + ids,
         prefix=f"{fields.get('filename')}:{fields.get('lineno')}: ",
     )
 
 
-def _epoch(minute: str, seconds: str, milliseconds: str) -> float:
-    return _minute(minute) + int(seconds) + int(milliseconds) / 1000
-
-
-@lru_cache(maxsize=8)
-def _minute(text: str) -> float:
-    year, month, day, hour, minute = map(int, re.split("[-: ]", text))
-    return time.mktime((year, month, day, hour, minute, 0, 0, 0, -1))
-
-
-def _first(pattern: re.Pattern[str], text: str) -> str | None:
-    found = pattern.search(text)
-    return found[1] if found else None
+def _epoch(local_time: str) -> float:
+    return datetime.fromisoformat(local_time[:23].replace(",", ".")).timestamp()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from rayvitals import facts
 from rayvitals.causes import Cause, Component, Routine
 from rayvitals.facts import ExitType, Fact
-from rayvitals.sources.ray_logs.entries import SOURCE, Entry, Origin
+from rayvitals.sources.ray_logs.entries import SOURCE, Entry, Origin, real_job
 
 FILE_NAME = re.compile(r"raylet(?:\.\d+)?\.out")
 _STARTED = re.compile(r"Started worker process with pid (\d{1,10})\b")
@@ -42,18 +42,18 @@ def raylet_facts(found: list[Entry], raylet_pid: int | None) -> Iterator[Fact]:
         when = Origin(time=entry.time, source=SOURCE)
         if said := _STARTED.match(message):
             yield facts.ProcessStarted(
-                **when, pid=int(said[1]), worker_id=entry.worker_id, component=Component.WORKER
+                **when, pid=int(said[1]), worker_id=entry.id_of("worker"), component=Component.WORKER
             )
         elif said := _DISCONNECTED.match(message):
             yield facts.Disconnected(
                 **when,
-                worker_id=entry.worker_id,
-                job_id=entry.job_id,
+                worker_id=entry.id_of("worker"),
+                job_id=real_job(entry.id_of("job")),
                 graceful=said[1] == "true",
                 exit_type=list(ExitType)[int(said[2])],
             )
         elif said := _OWNER_GONE.match(message) or _JOB_GONE.match(message):
-            worker_id = said[1] or entry.worker_id
+            worker_id = said[1] or entry.id_of("worker")
             yield facts.Dismissed(
                 **when, worker_id=worker_id, routine=Routine.JOB_FINISHED, text=message[:200]
             )
