@@ -192,6 +192,7 @@ def _from_version_1(copy: dict[str, Any]) -> dict[str, Any]:
     state = copy["state"]
     for process in state["lives"].values():
         process["memberships"] = process["seats"]
+        process["symptoms"] = [symptom | {"dedup_key": symptom["site"]} for symptom in process["symptoms"]]
     status = {name: state[name] for name in ("raylet_signalled", "raylet_gave_up", "raylet_ended")}
     status |= {"stop": state["stopping"], "failure": state["fall"]}
     renamed = {"processes": state["lives"], "critical_due": state["pillars_due"], "status": status}

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from rayvitals.causes import Cause, Family, Phase
 from rayvitals.diagnosis.identifiers import digest
-from rayvitals.diagnosis.node.incident_log import Draft, IncidentLog, subject, tidy
-from rayvitals.diagnosis.node.state import Membership, ProcessRecord, State
+from rayvitals.diagnosis.node.incident_log import IncidentLog, subject, tidy
+from rayvitals.diagnosis.node.state import Draft, Membership, ProcessRecord, State
 from rayvitals.events import RankChanged, RankState
 from rayvitals.facts import RankFact, RankJoined, RankLeft, SetupBegan, SetupEnded
 from rayvitals.incident import Evidence

@@ -6,9 +6,9 @@ from rayvitals.causes import Cause, Certainty, Component, Kind, Routine, SenderK
 from rayvitals.diagnosis.node import signals, verdict
 from rayvitals.diagnosis.node.crash_verdict import crash
 from rayvitals.diagnosis.node.incident_log import subject
-from rayvitals.diagnosis.node.state import ProcessRecord, State
+from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State
 from rayvitals.diagnosis.node.status import NodeFailure
-from rayvitals.diagnosis.node.verdict import Failure, Verdict
+from rayvitals.diagnosis.node.verdict import Verdict
 from rayvitals.incident import Evidence
 from rayvitals.rules.crashes import DAEMON_CAUSES
 from rayvitals.settings.sources import SourceName
@@ -48,9 +48,7 @@ def sweep_began(state: State) -> float | None:
     signalled, stop = state.status.raylet_signalled, state.status.stop
     if signalled is None or state.status.is_failing() or _monitor_runs(state):
         return None
-    firsts = (
-        _first_sigterm(process) for process in state.processes.values() if process.component in DAEMON_CAUSES
-    )
+    firsts = (_first_sigterm(each) for each in state.processes.values() if each.component in DAEMON_CAUSES)
     earlier = [time for time in firsts if time is not None and 0 < signalled.time - time < SWEEP_SECONDS]
     # A launcher also stops the node when just one of its daemons has died.
     if stop is not None and stop.time <= signalled.time and sum(time < stop.time for time in earlier) < 2:
@@ -70,10 +68,10 @@ def judge_daemon(state: State, process: ProcessRecord) -> Verdict:
     if stop is not None and process.death_time() >= stop.time and not (failure and dependant):
         return Routine.NODE_SHUTDOWN
     if failure is not None and (dependant or _followed(process, failure)):
-        return Failure(
+        return Draft(
             cause=DAEMON_CAUSES[process.component],
             summary=f"{subject(process)} went down with {failure.what}.",
-            evidence=(*_blame(state), failure.evidence_for(process.pid)),
+            evidence=(*verdict.quote(state.status.raylet_gave_up), failure.evidence_for(process.pid)),
             signal=verdict.ending_signal(process),
             certainty=Certainty.OBSERVED if state.status.raylet_gave_up else Certainty.INFERRED,
             caused_by=failure.incident_id,
@@ -88,11 +86,6 @@ def _followed(process: ProcessRecord, failure: NodeFailure) -> bool:
     by_signal = verdict.ending_signal(process) or verdict.went_silently(process)
     gave_up = failure.component is Component.GCS_SERVER and not by_signal
     return gave_up or failure.component is Component.DRIVER or abs(process.death_time() - failure.time) < 1.0
-
-
-def _blame(state: State) -> tuple[Evidence, ...]:
-    said = state.status.raylet_gave_up
-    return (Evidence(said.source, said.text),) if said else ()
 
 
 def _is_terminated_raylet(state: State, process: ProcessRecord) -> bool:
@@ -114,31 +107,26 @@ def _in_a_sweep(state: State, process: ProcessRecord) -> bool:
     return asked and (by_ray or not _monitor_runs(state))
 
 
-def _own_failure(state: State, process: ProcessRecord) -> Failure:
+def _own_failure(state: State, process: ProcessRecord) -> Draft:
     meaning, signal = DAEMON_CAUSES[process.component], verdict.ending_signal(process)
     if crashed := crash(process):
         return replace(crashed, cause=meaning) if crashed.cause.kind is Kind.CRASH else crashed
     if killed := verdict.killed(process):
         return replace(killed, cause=meaning, certainty=Certainty.OBSERVED)
-    is_raylet = process.component is Component.RAYLET
     if signal in ("SIGINT", "SIGHUP"):
         return verdict.by_signal(process, signal)
-    if signals.latest(process, "SIGTERM") is not None and not (is_raylet and state.status.raylet_gave_up):
-        terminated = verdict.by_signal(process, "SIGTERM")
+    gave_up = state.status.raylet_gave_up
+    lost_an_agent = process.component is Component.RAYLET and gave_up is not None
+    if signals.latest(process, "SIGTERM") is not None and not lost_an_agent:
         alone = Evidence(SourceName.PROCESSES, "it got SIGTERM, and nobody was stopping the rest of the node")
-        return replace(terminated, evidence=(*terminated.evidence, alone))
-    code, output = verdict.ending_code(process), process.last_output
-    status = verdict.status_evidence(process) or (
-        Evidence(SourceName.PROCESSES, f"pid {process.pid} is gone"),
-    )
-    said = (Evidence(output.source, output.text),) if output and code else ()
-    failure = Failure(
-        cause=meaning,
+        return verdict.by_signal(process, "SIGTERM", alone)
+    code, gone = verdict.ending_code(process), Evidence(SourceName.PROCESSES, f"pid {process.pid} is gone")
+    said = verdict.quote(process.last_output) if code else ()
+    failure = Draft(
+        cause=Cause.AGENT_DIED if lost_an_agent else meaning,
         summary=f"{subject(process)} " + ("died." if code is None else f"exited with code {code}."),
         signal=signal,
         exit_code=code,
-        evidence=(*_blame(state), *status, *said),
+        evidence=(*verdict.quote(gave_up), *(verdict.status_evidence(process) or [gone]), *said),
     )
-    if is_raylet and state.status.raylet_gave_up is not None:
-        return replace(failure, cause=Cause.AGENT_DIED)
-    return verdict.with_fatal_line(process, failure)
+    return failure if lost_an_agent else verdict.with_fatal_line(process, failure)

@@ -5,9 +5,8 @@ from dataclasses import replace
 from rayvitals.causes import Cause, Component, Routine
 from rayvitals.diagnosis.node import collectives, daemon_verdict, signals, symptoms, verdict
 from rayvitals.diagnosis.node.incident_log import IncidentLog, format_component
-from rayvitals.diagnosis.node.state import ProcessRecord, State
+from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State, remember
 from rayvitals.diagnosis.node.status import NodeFailure
-from rayvitals.diagnosis.node.verdict import Failure
 from rayvitals.diagnosis.node.worker_verdict import judge_driver, judge_worker
 from rayvitals.events import WorkerExited
 from rayvitals.facts import NodeStopping, SignalReceived
@@ -72,7 +71,7 @@ def _judge(log: IncidentLog, process: ProcessRecord) -> None:
     ruling = judge.get(process.component, daemon_verdict.judge_daemon)(state, process)
     code, signal = verdict.ending_code(process), verdict.ending_signal(process)
     cause = incident_id = None
-    if isinstance(ruling, Failure):
+    if isinstance(ruling, Draft):
         code, signal = code if ruling.exit_code is None else ruling.exit_code, ruling.signal
         if signal == "SIGKILL":
             _settle_signals(log, process, signal)
@@ -105,7 +104,7 @@ def _settle_signals(log: IncidentLog, process: ProcessRecord, ending: str | None
     signals.settle(log, process)
 
 
-def _report(log: IncidentLog, process: ProcessRecord, failure: Failure, code: int | None) -> str:
+def _report(log: IncidentLog, process: ProcessRecord, failure: Draft, code: int | None) -> str:
     time = process.death_time()
     known, latest = log.state.incident(failure.known_as), log.state.incident(process.incident_id)
     if known is None and latest is not None and _same_trouble(latest.cause, failure.cause):
@@ -148,7 +147,4 @@ def _forget(state: State, process: ProcessRecord) -> None:
     state.verdict_due.pop(process.pid, None)
     state.settle_due.pop(process.pid, None)
     state.waiting_pids.discard(process.pid)
-    state.judged.pop(process.pid, None)
-    state.judged[process.pid] = process.death_time()
-    if len(state.judged) > JUDGED_REMEMBERED:
-        state.judged = dict(list(state.judged.items())[JUDGED_REMEMBERED // 2 :])
+    remember(state.judged, process.pid, process.death_time(), JUDGED_REMEMBERED)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import TypeVar
 
 from rayvitals.causes import Cause, DeviceState, Family, Role
-from rayvitals.diagnosis.node.incident_log import Draft, IncidentLog, tidy
-from rayvitals.diagnosis.node.state import ProcessRecord, State
+from rayvitals.diagnosis.node.incident_log import IncidentLog, tidy
+from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State
 from rayvitals.events import DeviceErrorCounted, DevicesCounted
 from rayvitals.facts import DeviceFault, DeviceInventory
 from rayvitals.incident import Evidence, Incident

@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
-from rayvitals.causes import Cause, Certainty, Component, Family, Kind, Phase, Role
+from rayvitals.causes import Cause, Component, Family, Kind, Role
 from rayvitals.diagnosis.identifiers import digest, group_trace_id
-from rayvitals.diagnosis.node.state import Alike, Moment, ProcessRecord, State
+from rayvitals.diagnosis.node.state import Alike, Draft, Moment, ProcessRecord, State, remember
 from rayvitals.events import Event, IncidentReported
-from rayvitals.incident import Evidence, Incident, Sender
+from rayvitals.incident import Evidence, Incident
 from rayvitals.masking import mask
 from rayvitals.node import Node
 
@@ -22,34 +22,6 @@ LISTED = 64
 EVIDENCE_LINES, EVIDENCE_LENGTH = 12, 2000
 
 T = TypeVar("T")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Draft:
-    """What is known of a failure. `IncidentLog.report` adds the node, the process and the id."""
-
-    cause: Cause
-    summary: str
-    evidence: tuple[Evidence, ...] = ()
-    certainty: Certainty = Certainty.OBSERVED
-    #: Where None, the cause's general advice applies.
-    advice: str | None = None
-    caused_by: str | None = None
-    signal: str | None = None
-    sender: Sender | None = None
-    exit_code: int | None = None
-    device: str | None = None
-    #: What else must be equal for a later failure to be a repeat. It is part of the id.
-    dedup_key: str = ""
-    #: A repeat adds to the first incident's count, even if it is of another process.
-    fold_at_once: bool = False
-    #: Where None, these are taken from the process and from this node.
-    name: str | None = None
-    group: str | None = None
-    phase: Phase | None = None
-    job_id: str | None = None
-    component: Component | None = None
-    other_node: Node | None = None
 
 
 @dataclass
@@ -83,7 +55,7 @@ class IncidentLog:
         else:
             alike.latest_id, alike.separate = new.id, alike.separate + 1
             self._publish(new, process, time, added=count, first=True)
-        _remember(self.state.alike, key, alike)
+        remember(self.state.alike, key, alike, REMEMBERED)
         if new.group and new.role is Role.ROOT and new.cause is not Cause.COLLECTIVE_STALLED:
             self._note_root(new.group, alike.latest_id, time)
         return alike.latest_id
@@ -120,7 +92,7 @@ class IncidentLog:
 
     def _note_root(self, group: str, incident_id: str, time: float) -> None:
         root = self._root_of(group, time) or incident_id
-        _remember(self.state.group_roots, group, root)
+        remember(self.state.group_roots, group, root, REMEMBERED)
         # A rank can say that it lost its peer before that peer's own failure has been read.
         for lost in [each for each in self.state.incidents.values() if each.group == group]:
             unexplained = lost.cause is Cause.COLLECTIVE_PEER_LOST and lost.caused_by is None
@@ -177,7 +149,7 @@ class IncidentLog:
     def _publish(
         self, incident: Incident, process: ProcessRecord | None, time: float, added: int, first: bool
     ) -> None:
-        _remember(self.state.incidents, incident.id, incident)
+        remember(self.state.incidents, incident.id, incident, REMEMBERED)
         identity = process.identity() if process else None
         self.events.append(
             IncidentReported(time=time, incident=incident, added=added, first=first, process=identity)
@@ -207,10 +179,3 @@ def format_component(component: Component) -> str:
 
 def _listed(known: tuple[T, ...], first: T | None, new: T | None) -> tuple[T, ...]:
     return tuple(item for item in dict.fromkeys((*(known or (first,)), new)) if item is not None)[-LISTED:]
-
-
-def _remember(recent: dict[str, T], key: str, value: T) -> None:
-    recent.pop(key, None)
-    recent[key] = value
-    if len(recent) > REMEMBERED:
-        del recent[next(iter(recent))]

@@ -5,8 +5,8 @@ from dataclasses import replace
 from rayvitals import events, facts
 from rayvitals.causes import Cause, Component
 from rayvitals.diagnosis.node import collectives, hardware, processes, signals, symptoms
-from rayvitals.diagnosis.node.incident_log import Draft, IncidentLog
-from rayvitals.diagnosis.node.state import ProcessRecord, State
+from rayvitals.diagnosis.node.incident_log import IncidentLog
+from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State
 from rayvitals.incident import Evidence
 from rayvitals.node import Node
 from rayvitals.settings.sources import SourceName

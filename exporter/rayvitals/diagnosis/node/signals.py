@@ -1,8 +1,8 @@
 """Merges each source's observation of a signal into one, and says who sent it."""
 
 from rayvitals.causes import Cause, Component, SenderKind
-from rayvitals.diagnosis.node.incident_log import Draft, IncidentLog, subject
-from rayvitals.diagnosis.node.state import ProcessRecord, State
+from rayvitals.diagnosis.node.incident_log import IncidentLog, subject
+from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State
 from rayvitals.events import SignalCounted, SignalSeen
 from rayvitals.facts import SignalReceived
 from rayvitals.incident import Evidence, Sender

@@ -5,13 +5,18 @@ The checkpoint stores these fields by name. Give a new one a default; to rename 
 """
 
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from rayvitals import facts
-from rayvitals.causes import Cause, Component, Phase, Vendor
+from rayvitals.causes import Cause, Certainty, Component, Phase, Vendor
 from rayvitals.diagnosis.node.status import NodeStatus
 from rayvitals.events import Process, SignalSeen
 from rayvitals.finding import Finding
-from rayvitals.incident import Evidence, Incident
+from rayvitals.incident import Evidence, Incident, Sender
+from rayvitals.node import Node
+
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 @dataclass(frozen=True)
@@ -22,24 +27,45 @@ class Moment:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Symptom:
-    """A failure that a process may outlive."""
+class Draft:
+    """What is known of a failure. `IncidentLog.report` adds the node, the process and the id."""
+
+    cause: Cause
+    summary: str
+    evidence: tuple[Evidence, ...] = ()
+    certainty: Certainty = Certainty.OBSERVED
+    #: Where None, the cause's general advice applies.
+    advice: str | None = None
+    caused_by: str | None = None
+    signal: str | None = None
+    sender: Sender | None = None
+    exit_code: int | None = None
+    device: str | None = None
+    #: What else must be equal for a later failure to be a repeat. It is part of the id.
+    dedup_key: str = ""
+    #: A repeat adds to the first incident's count, even if it is of another process.
+    fold_at_once: bool = False
+    #: An incident that is already open for this very failure.
+    known_as: str | None = None
+    #: Where None, these are taken from the process and from this node.
+    name: str | None = None
+    group: str | None = None
+    phase: Phase | None = None
+    job_id: str | None = None
+    component: Component | None = None
+    other_node: Node | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Symptom(Draft):
+    """A failure that a process may outlive. Its summary lacks the subject until it is reported."""
 
     time: float
     #: How it was seen: "error", "init", "setup" or "output". One failure may be seen in several ways.
     channel: str
-    cause: Cause
-    summary: str
     finding: Finding | None = None
-    evidence: tuple[Evidence, ...] = ()
-    #: Tells one application error from another.
-    site: str = ""
     count: int = 1
-    name: str | None = None
     vendor: Vendor | None = None
-    device: str | None = None
-    group: str | None = None
-    phase: Phase | None = None
     #: For a timed device initialisation.
     seconds: float | None = None
     #: Counted, but no incident unless something else shows that it mattered.
@@ -193,3 +219,11 @@ class State:
     def members(self, group: str) -> list[tuple[ProcessRecord, Membership]]:
         processes = self.processes.values()
         return [(each, each.memberships[group]) for each in processes if group in each.memberships]
+
+
+def remember(recent: dict[K, V], key: K, value: V, most: int) -> None:
+    """Makes it the newest entry, and drops the oldest if there are too many."""
+    recent.pop(key, None)
+    recent[key] = value
+    if len(recent) > most:
+        del recent[next(iter(recent))]

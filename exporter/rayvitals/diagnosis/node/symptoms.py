@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from rayvitals.causes import DEVICE_INIT_CAUSES, Cause, Family, Phase, Vendor
 from rayvitals.diagnosis.node import collectives, hardware
-from rayvitals.diagnosis.node.incident_log import Draft, IncidentLog, subject
-from rayvitals.diagnosis.node.state import ProcessRecord, State, Symptom, Tally
+from rayvitals.diagnosis.node.incident_log import IncidentLog, subject
+from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State, Symptom, Tally, remember
 from rayvitals.events import DeviceInitFailed, DeviceInitTimed
 from rayvitals.facts import DeviceFact, DeviceInitEnded, Error, ErrorRaised, OutputMatched, SetupEnded
 from rayvitals.finding import Finding
@@ -29,7 +29,7 @@ def _from_error(time: float, error: Error, channel: str, default: Cause) -> Symp
         finding=finding,
         summary=f"failed{at}: {finding.summary}" if finding else f"raised {said}{at}.",
         evidence=(Evidence(PROBE, finding.text if finding else said), Evidence(PROBE, at.strip())),
-        site="" if finding or default is not Cause.APPLICATION_ERROR else f"{error.type}{at}",
+        dedup_key="" if finding or default is not Cause.APPLICATION_ERROR else f"{error.type}{at}",
     )
 
 
@@ -110,14 +110,12 @@ def settle(log: IncidentLog, process: ProcessRecord) -> None:
     alike: dict[str, list[Symptom]] = {}
     for symptom in sorted(pending, key=lambda s: (s.channel == "output", s.time)):
         symptom = _traced_back(process, symptom)
-        key = f"{process.job_id} {symptom.cause} {symptom.site} {symptom.group}"
+        key = f"{process.job_id} {symptom.cause} {symptom.dedup_key} {symptom.group}"
         alike.setdefault(key, []).append(symptom)
     for key, observations in alike.items():
-        tally = process.tallies.pop(key, None) or Tally()
-        process.tallies[key] = tally
+        tally = process.tallies.get(key) or Tally()
+        remember(process.tallies, key, tally, TALLIES)
         _count(log, process, tally, observations)
-    while len(process.tallies) > TALLIES:
-        del process.tallies[next(iter(process.tallies))]
 
 
 def _keep_device_finding(process: ProcessRecord, finding: Finding, replacing: bool = True) -> None:
@@ -179,18 +177,11 @@ def _report(
         log.repeat(tally.incident_id, process, time, count, lead.group)
     else:
         name = next((symptom.name for symptom in seen if symptom.name and not process.is_actor), process.name)
-        draft = Draft(
-            cause=lead.cause,
-            summary=f"{subject(process, name)} {lead.summary}",
-            advice=lead.finding.advice if lead.finding else None,
-            evidence=tuple(line for symptom in seen[:8] for line in symptom.evidence),
-            dedup_key=lead.site,
-            name=name,
-            device=lead.device,
-            group=lead.group,
-            phase=lead.phase,
-        )
-        draft = with_context(log.state, process, draft, time)
+        summary = f"{subject(process, name)} {lead.summary}"
+        advice = lead.finding.advice if lead.finding else None
+        evidence = tuple(line for symptom in seen[:8] for line in symptom.evidence)
+        named = replace(lead, name=name, summary=summary, advice=advice, evidence=evidence)
+        draft = with_context(log.state, process, named, time)
         tally.incident_id = log.report(process, draft, lead.time, count)
     process.incident_id, process.incident_time = tally.incident_id, time
 

@@ -1,12 +1,12 @@
 """How a process ended, and the readings of its evidence that hold for any kind of process."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from rayvitals.causes import Cause, Certainty, Routine, SenderKind
 from rayvitals.diagnosis.node import signals
-from rayvitals.diagnosis.node.incident_log import Draft, subject
-from rayvitals.diagnosis.node.state import ProcessRecord, State
-from rayvitals.facts import OomKill, OutputMatched
+from rayvitals.diagnosis.node.incident_log import subject
+from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State
+from rayvitals.facts import LastOutput, OomKill, OutputMatched, RayletGaveUp
 from rayvitals.finding import Finding
 from rayvitals.incident import Evidence
 from rayvitals.rules.crashes import CRASH_SIGNALS
@@ -16,14 +16,12 @@ from rayvitals.settings.sources import SourceName
 OOM_BEFORE_SECONDS, OOM_AFTER_SECONDS = 2.5, 1.0
 LAST_LINE_SECONDS = 5.0
 
-
-@dataclass(frozen=True, kw_only=True)
-class Failure(Draft):
-    #: An incident that is already open for this very failure.
-    known_as: str | None = None
+Verdict = Routine | Draft
+Failure = Draft
 
 
-Verdict = Routine | Failure
+def quote(fact: OomKill | LastOutput | RayletGaveUp | None) -> tuple[Evidence, ...]:
+    return (Evidence(fact.source, fact.text),) if fact else ()
 
 
 def ending_signal(process: ProcessRecord) -> str | None:
@@ -67,7 +65,7 @@ def status_evidence(process: ProcessRecord) -> tuple[Evidence, ...]:
     return ()
 
 
-def explained_by(finding: Finding, source: str, failure: Failure, process: ProcessRecord) -> Failure:
+def explained_by(finding: Finding, source: str, failure: Draft, process: ProcessRecord) -> Draft:
     return replace(
         failure,
         cause=finding.cause,
@@ -78,13 +76,13 @@ def explained_by(finding: Finding, source: str, failure: Failure, process: Proce
     )
 
 
-def with_fatal_line(process: ProcessRecord, failure: Failure) -> Failure:
+def with_fatal_line(process: ProcessRecord, failure: Draft) -> Draft:
     """A library's fatal message explains more than the exit or abort that follows it."""
     line = dying_line(process)
     return explained_by(line.finding, line.source, failure, process) if line else failure
 
 
-def out_of_memory(state: State, process: ProcessRecord, *, silent_is_kill: bool = True) -> Failure | None:
+def out_of_memory(state: State, process: ProcessRecord, *, silent_is_kill: bool = True) -> Draft | None:
     killed = ending_signal(process) == "SIGKILL"
     unseen = ending_signal(process) is None and ending_code(process) is None and process.goodbye is None
     if not killed and not (unseen and (silent_is_kill or process.oom)):
@@ -95,18 +93,14 @@ def out_of_memory(state: State, process: ProcessRecord, *, silent_is_kill: bool 
         kill, certainty = _claim_oom_count(state, process), Certainty.INFERRED
     if kill is None:
         return None
-    return Failure(
+    rises = (rise for rise in state.oom_counts if abs(rise.time - kill.time) < OOM_AFTER_SECONDS)
+    return Draft(
         cause=Cause.KERNEL_OOM_KILL,
         certainty=certainty,
         signal="SIGKILL",
         summary=f"{subject(process)} was killed by the kernel for lack of memory.",
-        evidence=(Evidence(kill.source, kill.text), *_memory_then(state, kill), *status_evidence(process)),
+        evidence=(*quote(kill), *quote(next(rises, None)), *status_evidence(process)),
     )
-
-
-def _memory_then(state: State, kill: OomKill) -> tuple[Evidence, ...]:
-    rises = (rise for rise in state.oom_counts if abs(rise.time - kill.time) < OOM_AFTER_SECONDS)
-    return tuple(Evidence(rise.source, rise.text) for rise in rises)[:1]
 
 
 def _claim_oom_count(state: State, process: ProcessRecord) -> OomKill | None:
@@ -121,26 +115,25 @@ def _claim_oom_count(state: State, process: ProcessRecord) -> OomKill | None:
     return None
 
 
-def by_signal(process: ProcessRecord, signal: str, certainty: Certainty = Certainty.OBSERVED) -> Failure:
+def by_signal(process: ProcessRecord, signal: str, *more: Evidence) -> Draft:
     text = signals.format_signal(signals.latest(process, signal), signal)
     sender = (Evidence(SourceName.PROBE, text),) if text != signal else ()
-    return Failure(
+    return Draft(
         cause=signals.cause_of(signal),
-        certainty=certainty,
         signal=signal,
         summary=f"{subject(process)} was ended by {text}.",
-        evidence=(*sender, *status_evidence(process)),
+        evidence=(*sender, *status_evidence(process), *more),
     )
 
 
-def killed(process: ProcessRecord) -> Failure | None:
+def killed(process: ProcessRecord) -> Draft | None:
     if ending_signal(process) == "SIGKILL":
         return by_signal(process, "SIGKILL")
     if not went_silently(process):
         return None
-    failure = by_signal(process, "SIGKILL", Certainty.INFERRED)
     silence = "the probe recorded no exit and no signal; SIGKILL and an unhandled SIGHUP leave no record"
+    failure = by_signal(process, "SIGKILL", Evidence(SourceName.PROBE, silence))
     if signals.latest(process, "SIGKILL") is None:
         summary = f"{subject(process)} was ended by a signal that left no trace, most likely SIGKILL."
         failure = replace(failure, summary=summary)
-    return replace(failure, evidence=(*failure.evidence, Evidence(SourceName.PROBE, silence)))
+    return replace(failure, certainty=Certainty.INFERRED)

@@ -7,8 +7,8 @@ from rayvitals.causes import Cause, Certainty, Component, Routine, SenderKind
 from rayvitals.diagnosis.node import signals, verdict
 from rayvitals.diagnosis.node.crash_verdict import crash
 from rayvitals.diagnosis.node.incident_log import subject
-from rayvitals.diagnosis.node.state import ProcessRecord, State
-from rayvitals.diagnosis.node.verdict import Failure, Verdict
+from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State
+from rayvitals.diagnosis.node.verdict import Verdict
 from rayvitals.facts import ExitType
 from rayvitals.incident import Evidence
 from rayvitals.rules.crashes import CRASH_SIGNALS
@@ -68,20 +68,18 @@ def judge_driver(state: State, process: ProcessRecord) -> Verdict:
     left = process.goodbye is not None and process.goodbye.exit_type in INTENDED
     if left or _node_shutdown(state, process):
         return Routine.JOB_FINISHED
-    signal = verdict.ending_signal(process)
-    sent = signals.latest(process, signal)
     if taken_along := _taken_along(state, process):
         return taken_along
     if any(seen.sender_kind is SenderKind.RAY for seen in process.signals):
         return Routine.RAY_STOPPED
-    failure = verdict.out_of_memory(state, process, silent_is_kill=process.last_words) or crash(process)
-    if failure is None and signal is not None and signal != "SIGKILL":
-        known = process.incident_id if sent is not None and signal in ("SIGINT", "SIGTERM") else None
-        failure = replace(verdict.by_signal(process, signal), known_as=known)
-    failure = failure or verdict.killed(process)
-    if failure is None and verdict.ending_code(process) != 0 and verdict.dying_line(process):
-        failure = verdict.with_fatal_line(process, Failure(cause=Cause.EXITED, summary=""))
-    return failure or Routine.JOB_FINISHED
+    if failure := verdict.out_of_memory(state, process, silent_is_kill=process.last_words) or crash(process):
+        return failure
+    if signal := verdict.ending_signal(process):
+        reported = signal in ("SIGINT", "SIGTERM") and signals.latest(process, signal)
+        return replace(verdict.by_signal(process, signal), known_as=process.incident_id if reported else None)
+    if verdict.ending_code(process) != 0 and verdict.dying_line(process):
+        return verdict.with_fatal_line(process, Draft(cause=Cause.EXITED, summary=""))
+    return verdict.killed(process) or Routine.JOB_FINISHED
 
 
 def _intended(process: ProcessRecord) -> Routine | None:
@@ -106,7 +104,7 @@ def _node_shutdown(state: State, process: ProcessRecord) -> Routine | None:
     return Routine.NODE_SHUTDOWN if process.death_time() >= began else None
 
 
-def _taken_along(state: State, process: ProcessRecord) -> Failure | None:
+def _taken_along(state: State, process: ProcessRecord) -> Draft | None:
     node_failure, raylet_ended = state.status.failure, state.status.raylet_ended
     if node_failure is None or process.death_time() < node_failure.time - SKEW_SECONDS:
         return None
@@ -117,7 +115,7 @@ def _taken_along(state: State, process: ProcessRecord) -> Failure | None:
     on_its_own = crashed or (process.failure is not None and not gave_up)
     if on_its_own and (raylet_ended is None or process.death_time() < raylet_ended - SKEW_SECONDS):
         return None
-    return Failure(
+    return Draft(
         cause=Cause.GCS_UNREACHABLE if node_failure.component is Component.GCS_SERVER else Cause.NODE_LOST,
         summary=f"{process.component.value.capitalize()} processes went down with {node_failure.what}.",
         certainty=Certainty.INFERRED,
@@ -147,7 +145,7 @@ def _already_leaving(process: ProcessRecord) -> Verdict | None:
     return None if blamed else Routine.CRASH_AT_SHUTDOWN
 
 
-def _killed_by_raylet(process: ProcessRecord) -> Failure | None:
+def _killed_by_raylet(process: ProcessRecord) -> Draft | None:
     dismissal, event, disconnect = process.dismissal, process.failure, process.disconnect
     cause = Cause.RAY_OOM_KILL
     if dismissal is not None and dismissal.cause is not None:
@@ -161,17 +159,17 @@ def _killed_by_raylet(process: ProcessRecord) -> Failure | None:
     for_memory = cause is Cause.RAY_OOM_KILL
     what = "was killed by Ray's memory monitor" if for_memory else "hung before it registered"
     signal = verdict.ending_signal(process) or "SIGKILL"
-    return Failure(cause=cause, summary=f"{subject(process)} {what}.", signal=signal, evidence=(said,))
+    return Draft(cause=cause, summary=f"{subject(process)} {what}.", signal=signal, evidence=(said,))
 
 
-def _constructor_failed(process: ProcessRecord) -> Failure | None:
+def _constructor_failed(process: ProcessRecord) -> Draft | None:
     accounts = (process.goodbye, process.disconnect, process.failure)
     told = any(account is not None and account.exit_type is ExitType.USER_ERROR for account in accounts)
     if not (told or process.constructor_raised):
         return None
     account = process.goodbye or process.failure
     detail = account.detail if account else "the raylet disconnected it as USER_ERROR" if told else ""
-    failure = Failure(
+    failure = Draft(
         cause=Cause.APPLICATION_ERROR,
         summary=f"{subject(process)} ended because its actor's constructor raised.",
         evidence=(Evidence(SourceName.RAY_LOGS, detail),),
@@ -181,14 +179,13 @@ def _constructor_failed(process: ProcessRecord) -> Failure | None:
     return verdict.explained_by(finding, SourceName.RAY_LOGS, failure, process) if finding else failure
 
 
-def _signalled(process: ProcessRecord) -> Failure | None:
+def _signalled(process: ProcessRecord) -> Draft | None:
     signal = verdict.ending_signal(process)
     if signal is not None:
         return None if signal == "SIGKILL" else verdict.by_signal(process, signal)
     account = process.goodbye or process.failure
     if account is not None and "receives a SIGTERM" in account.detail:
-        failure = verdict.by_signal(process, "SIGTERM")
-        return replace(failure, evidence=(*failure.evidence, Evidence(account.source, account.detail)))
+        return verdict.by_signal(process, "SIGTERM", Evidence(account.source, account.detail))
     # The job's own handler may have ended it, by whatever means.
     for seen in reversed(process.signals):
         outsider = seen.sender_kind in (SenderKind.EXTERNAL, SenderKind.TERMINAL)
@@ -199,7 +196,7 @@ def _signalled(process: ProcessRecord) -> Failure | None:
     return None
 
 
-def _exited(process: ProcessRecord) -> Failure | None:
+def _exited(process: ProcessRecord) -> Draft | None:
     account, call = process.goodbye or process.failure, process.exit_call
     told = _EXIT_CODE.search(account.detail) if account else None
     code = verdict.ending_code(process)
@@ -218,7 +215,7 @@ def _exited(process: ProcessRecord) -> Failure | None:
     by = f" by calling {how}" if how else ""
     with_code = "" if code is None else f" with code {code}"
     at = f" at {call.where}" if call and call.where else ""
-    failure = Failure(
+    failure = Draft(
         cause=Cause.EXITED,
         exit_code=code,
         summary=f"{subject(process)} ended itself{by}{with_code}{at}.",
@@ -237,7 +234,7 @@ def _ray_would_have_said(process: ProcessRecord) -> bool:
     return process.logs_goodbye and not (process.is_actor and not process.last_words)
 
 
-def _vanished(process: ProcessRecord) -> Failure | None:
+def _vanished(process: ProcessRecord) -> Draft | None:
     sure = _ray_would_have_said(process) or not process.registered
     sent = signals.latest(process, "SIGKILL")
     observed = verdict.ending_signal(process) == "SIGKILL" and process.last_words
@@ -248,7 +245,7 @@ def _vanished(process: ProcessRecord) -> Failure | None:
         return None
     account = process.goodbye or process.failure
     told = account.detail.partition(". ")[0] if account else "it left without telling the raylet"
-    failure = Failure(
+    failure = Draft(
         cause=Cause.UNKNOWN,
         summary=f"{subject(process)} died, and nothing shows why.",
         evidence=(Evidence(SourceName.RAY_LOGS, told), *verdict.status_evidence(process)),
@@ -264,18 +261,17 @@ def _never_registered(process: ProcessRecord) -> bool:
     return watched and not (process.registered or process.goodbye or process.disconnect or process.failure)
 
 
-def _start_failed(process: ProcessRecord, how: Failure | None) -> Failure:
+def _start_failed(process: ProcessRecord, how: Draft | None) -> Draft:
     vague = (Cause.NATIVE_CRASH, Cause.EXITED, Cause.UNKNOWN, Cause.RAY_CHECK_FAILED, Cause.KILLED)
     if how is not None and how.cause not in vague:
         return how
-    how, output = how or Failure(cause=Cause.UNKNOWN, summary=""), process.last_output
-    said = (Evidence(output.source, output.text),) if output else ()
+    how = how or Draft(cause=Cause.UNKNOWN, summary="")
     unregistered = Evidence(SourceName.RAY_LOGS, "the raylet started it, and it never connected")
     return replace(
         how,
         cause=Cause.WORKER_START_FAILED,
         summary=f"{subject(process)} died before it registered. {how.summary}".strip(),
-        evidence=(*how.evidence, *said, unregistered),
+        evidence=(*how.evidence, *verdict.quote(process.last_output), unregistered),
         certainty=Certainty.OBSERVED,
         advice=None,
     )
