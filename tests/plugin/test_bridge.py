@@ -2,6 +2,7 @@ import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
 from rayvitals.plugin.bridge import HEARTBEAT, SNAPSHOT_PREFIX, STALE_SECONDS, Bridge, Family, encode_snapshot
+from rayvitals.sinks.metrics import catalog
 from tests.sinks.sample_events import Clock
 
 LABELS = {"SessionName": "s", "ip": "192.0.2.4"}
@@ -45,6 +46,17 @@ def test_an_agent_that_ends_without_speaking_is_down_at_once():
     bridge.expect("s", "192.0.2.4")
     bridge.agent_ended()
     assert served(bridge) == (0, None)
+
+
+def test_names_and_labels_may_hold_digits():
+    bridge = Bridge()
+    bridge.receive(snapshot(name="rayvitals_p99_seconds", labels={"ipv6": "no"}))
+    assert b'rayvitals_p99_seconds{SessionName="s",ip="192.0.2.4",ipv6="no"} 3.0' in generate_latest(bridge)
+
+
+def test_no_metric_has_a_digit_for_which_a_released_bridge_would_refuse_every_snapshot():
+    names = [name for each in catalog.KEPT + catalog.DERIVED for name in (each.name, *each.labels)]
+    assert [name for name in names if any(map(str.isdigit, name))] == []
 
 
 BAD_LINES = {

@@ -20,8 +20,8 @@ STALE_SECONDS = 20.0
 UP = "rayvitals_up"
 UP_HELP = "Whether the rayvitals agent on this node is running."
 
-_NAME = re.compile(r"rayvitals_[a-z_]+")
-_LABEL = re.compile(r"[A-Za-z][A-Za-z_]*")
+_NAME = re.compile(r"rayvitals_[a-z0-9_]+")
+_LABEL = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
 Sample = tuple[str, dict[str, str], float]
 

@@ -3,92 +3,68 @@
 from rayvitals.plugin import bridge
 from rayvitals.sinks.metrics.series import Definition
 
-SPAWNS = Definition("rayvitals_worker_spawns_total", "counter", "Worker processes started.")
-WORKERS = Definition("rayvitals_workers", "gauge", "Worker processes alive.")
+SPAWNS = Definition("rayvitals_worker_spawns_total", "Worker processes started.")
+WORKERS = Definition("rayvitals_workers", "Worker processes alive.")
 START_SECONDS = Definition(
     "rayvitals_worker_start_seconds",
-    "histogram",
     "Time from a worker's launch until it registered with its raylet.",
     buckets=(0.25, 0.5, 1, 2, 5, 10, 30, 60),
 )
 EXITS = Definition(
-    "rayvitals_worker_exits_total", "counter", "Worker processes that ended, and why.", ("outcome", "reason")
+    "rayvitals_worker_exits_total", "Worker processes that ended, and why.", ("outcome", "reason")
 )
-INCIDENTS = Definition("rayvitals_incidents_total", "counter", "Failures, by cause.", ("cause", "role"))
+INCIDENTS = Definition("rayvitals_incidents_total", "Failures, by cause.", ("cause", "role"))
 LAST_INCIDENT = Definition(
-    "rayvitals_last_incident_timestamp_seconds", "gauge", "When a cause last struck.", ("cause", "role")
+    "rayvitals_last_incident_timestamp_seconds", "When a cause last struck.", ("cause", "role")
 )
 SIGNALS = Definition(
     "rayvitals_signals_received_total",
-    "counter",
     "Signals that Ray's processes received.",
     ("signal", "component", "sender"),
 )
 DEVICE_INIT_SECONDS = Definition(
     "rayvitals_device_init_seconds",
-    "histogram",
     "Time taken to initialise a device.",
     ("vendor", "outcome"),
     buckets=(0.25, 1, 2.5, 5, 15, 60),
 )
 DEVICE_INIT_FAILURES = Definition(
-    "rayvitals_device_init_failures_total",
-    "counter",
-    "Failures to initialise a device.",
-    ("vendor", "device", "cause"),
+    "rayvitals_device_init_failures_total", "Failures to initialise a device.", ("vendor", "device", "cause")
 )
 DEVICE_ERRORS = Definition(
-    "rayvitals_device_errors_total", "counter", "Errors that a device reported.", ("vendor", "device", "code")
+    "rayvitals_device_errors_total", "Errors that a device reported.", ("vendor", "device", "code")
 )
-DEVICES = Definition("rayvitals_devices", "gauge", "Devices, by health.", ("vendor", "state"))
+DEVICES = Definition("rayvitals_devices", "Devices, by health.", ("vendor", "state"))
 SETUP_SECONDS = Definition(
     "rayvitals_collective_setup_seconds",
-    "histogram",
     "Time that a rank spent in a phase of collective setup.",
     ("backend", "phase", "outcome"),
     buckets=(0.25, 1, 5, 15, 30, 60, 300),
     limit=8,
 )
-WORLD_SIZE = Definition("rayvitals_collective_world_size", "gauge", "Ranks that a group needs.", ("group",))
-MEMBER = Definition("rayvitals_collective_member", "gauge", "A rank that is on this node.", ("group", "rank"))
+WORLD_SIZE = Definition("rayvitals_collective_world_size", "Ranks that a group needs.", ("group",))
+MEMBER = Definition("rayvitals_collective_member", "A rank that is on this node.", ("group", "rank"))
 WAITING_SINCE = Definition(
     "rayvitals_collective_waiting_since_timestamp_seconds",
-    "gauge",
     "When a rank entered the setup call that it is still in.",
     ("group", "rank", "phase"),
 )
 VERSIONED = ("ray", "driver", "torch", "nccl")
 NODE_INFO = Definition(
     "rayvitals_node_info",
-    "gauge",
     "This node and its versions.",
     ("node_id", "host", *(f"{name}_version" for name in VERSIONED)),
 )
 NODE_LOST = Definition(
-    "rayvitals_node_lost_timestamp_seconds", "gauge", "When the head lost a node.", ("lost_ip",), limit=64
+    "rayvitals_node_lost_timestamp_seconds", "When the head lost a node.", ("lost_ip",), limit=64
 )
-UP = Definition(bridge.UP, "gauge", bridge.UP_HELP)
+UP = Definition(bridge.UP, bridge.UP_HELP)
 SOURCE_STATE = Definition(
-    "rayvitals_source_state", "gauge", "The present state of a source or sink.", ("source", "state"), limit=40
+    "rayvitals_source_state", "The present state of a source or sink.", ("source", "state"), limit=40
 )
-DROPPED = Definition("rayvitals_dropped_total", "counter", "Things given up at a cap.", ("kind",))
+DROPPED = Definition("rayvitals_dropped_total", "Things given up at a cap.", ("kind",))
 
-#: Built up from events, and carried over a restart.
-KEPT = (
-    SPAWNS,
-    WORKERS,
-    START_SECONDS,
-    EXITS,
-    INCIDENTS,
-    LAST_INCIDENT,
-    SIGNALS,
-    DEVICE_INIT_SECONDS,
-    DEVICE_INIT_FAILURES,
-    DEVICE_ERRORS,
-    DEVICES,
-    SETUP_SECONDS,
-    NODE_LOST,
-    DROPPED,
-)
 #: Worked out at each reading.
 DERIVED = (WORLD_SIZE, MEMBER, WAITING_SINCE, NODE_INFO, SOURCE_STATE, UP)
+#: All the others, which are built up from events and carried over a restart.
+KEPT = tuple(each for each in globals().values() if isinstance(each, Definition) and each not in DERIVED)

@@ -25,7 +25,8 @@ class Member:
     life_id: str
     state: RankState
     phase: Phase | None
-    since: float
+    #: Not compared, so that hearing the same state again does not move it.
+    since: float = field(compare=False)
 
 
 @dataclass
@@ -54,28 +55,20 @@ class GroupSeries:
         name = tidy(event.group[:32])
         group = self.groups.get(name) or Group(name, event.world_size)
         known = group.members.get(event.rank)
-        if known and known.state is not RankState.ENDED:
-            same_life = known.life_id == event.process.life_id
-            # A retry may take over a rank before the end of its last holder is heard of.
-            if not same_life and event.state in (RankState.FAILED, RankState.ENDED):
-                return
+        member = Member(event.process.life_id, event.state, event.phase, event.time)
+        taken_over = known and known.state is not RankState.ENDED and known.life_id != member.life_id
+        # A retry may take over a rank before the end of its last holder is heard of.
+        if taken_over and event.state in (RankState.FAILED, RankState.ENDED):
+            return
         group.world_size = event.world_size
-        since = event.time
-        if known and (known.life_id, known.state, known.phase) == (
-            event.process.life_id,
-            event.state,
-            event.phase,
-        ):
-            since = known.since
-        if known or len(group.members) < MOST_SERIES // 2 - 1:
-            group.members[event.rank] = Member(event.process.life_id, event.state, event.phase, since)
+        if member != known and (known or len(group.members) < MOST_SERIES // 2 - 1):
+            group.members[event.rank] = member
         self.groups.pop(name, None)
         self.groups[name] = group
 
     def trim(self, now: float) -> int:
         """Applies the caps. Returns how many live groups newly lost their series."""
-        self._expire(now)
-        ranked = self._ranked()
+        ranked = self._ranked(now)
         shown = {group.name for group in _within_cap(ranked)}
         dropped = ranks = 0
         for group in ranked:
@@ -89,9 +82,8 @@ class GroupSeries:
         return dropped
 
     def read(self, now: float) -> list[Series]:
-        self._expire(now)
         sizes, members, waiting = map(Series, (catalog.WORLD_SIZE, catalog.MEMBER, catalog.WAITING_SINCE))
-        for group in _within_cap(self._ranked()):
+        for group in _within_cap(self._ranked(now)):
             sizes.set(group.name, value=group.world_size)
             for rank, member in group.members.items():
                 members.set(group.name, rank, value=1)
@@ -99,17 +91,15 @@ class GroupSeries:
                     waiting.set(group.name, rank, member.phase or Phase.RENDEZVOUS, value=member.since)
         return [sizes, members, waiting]
 
-    def _ranked(self) -> list[Group]:
-        """The most urgent first, and among equals the latest."""
-        return sorted(self.groups.values(), key=Group.urgency)[::-1]
-
-    def _expire(self, now: float) -> None:
+    def _ranked(self, now: float) -> list[Group]:
+        """Forgets what has expired. The most urgent comes first, and among equals the latest."""
         for group in list(self.groups.values()):
             for rank, member in list(group.members.items()):
                 if member.state is RankState.ENDED and now - member.since >= EXPIRY_SECONDS:
                     del group.members[rank]
             if not group.members:
                 del self.groups[group.name]
+        return sorted(self.groups.values(), key=Group.urgency)[::-1]
 
 
 def _within_cap(ranked: list[Group]) -> list[Group]:

@@ -3,7 +3,7 @@
 import bisect
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rayvitals.plugin.bridge import Family, Sample
@@ -30,12 +30,17 @@ def tidy(value: str | None) -> str:
 @dataclass(frozen=True)
 class Definition:
     name: str
-    kind: str
     help: str
     labels: tuple[str, ...] = ()
     buckets: tuple[float, ...] = ()
     #: Past this many series, labels that come from outside read "other".
     limit: int = 24
+
+    @property
+    def kind(self) -> str:
+        if self.buckets:
+            return "histogram"
+        return "counter" if self.name.endswith("_total") else "gauge"
 
 
 class Series:
@@ -69,7 +74,7 @@ class Series:
             cells[bisect.bisect_left(self.definition.buckets, seconds)] += 1
             cells[-1] += seconds
 
-    def restore(self, rows: Iterable[tuple[list[str], list[float]]], buckets: Iterable[float]) -> None:
+    def restore(self, rows: Iterable[tuple[Sequence[str], list[float]]], buckets: Iterable[float]) -> None:
         if tuple(buckets) != self.definition.buckets:
             raise ValueError(f"{self.definition.name} had other buckets")
         for labels, saved in rows:

@@ -4,9 +4,10 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
+from prometheus_client import Metric
 
 from rayvitals import events as ev
 from rayvitals.causes import Cause, DeviceState, Role, SourceState
@@ -17,13 +18,10 @@ from rayvitals.sinks.metrics.group_series import Group, GroupSeries
 from rayvitals.sinks.metrics.series import Definition, Series, tidy
 from rayvitals.sinks.sink import Sink
 
-if TYPE_CHECKING:
-    from prometheus_client import Metric
-
 
 @dataclass(frozen=True)
 class _Saved:
-    series: dict[str, list[tuple[list[str], list[float]]]]
+    series: dict[str, list[tuple[tuple[str, ...], list[float]]]]
     groups: list[Group]
     versions: dict[str, str]
     started: float
@@ -69,27 +67,20 @@ class Metrics(Sink):
         info, sources, up = map(Series, (catalog.NODE_INFO, catalog.SOURCE_STATE, catalog.UP))
         with self._lock:
             found = [series.copy() for series in self._series.values()] + self._groups.read(self._clock())
-            info.set(
-                self._node.node_id, self._node.host, *map(self._versions.get, catalog.VERSIONED), value=1
-            )
+            versions = map(self._versions.get, catalog.VERSIONED)
+            info.set(self._node.node_id, self._node.host, *versions, value=1)
             for source, state in self._sources.items():
                 sources.set(source, state, value=1)
             up.set(value=self._monotonic() - self._last_tick < bridge.STALE_SECONDS)
         return [series for series in (*found, info, sources, up) if series.values]
 
-    def describe(self) -> list["Metric"]:
-        return []
-
-    def collect(self) -> list["Metric"]:
+    def collect(self) -> list[Metric]:
         return bridge.as_prometheus(self.labels, (series.family() for series in self.read()))
 
     def save(self) -> Any:
         """JSON-able. Source states are left out: a new agent finds its own."""
         with self._lock:
-            rows = {
-                definition.name: [(list(key), cells) for key, cells in series.values.items()]
-                for definition, series in self._series.items()
-            }
+            rows = {each.name: list(series.values.items()) for each, series in self._series.items()}
             buckets = {each.name: list(each.buckets) for each in self._series if each.buckets}
             saved = _Saved(rows, list(self._groups.groups.values()), self._versions, self.started, buckets)
             return msgspec.to_builtins(saved, str_keys=True)
@@ -134,11 +125,8 @@ class Metrics(Sink):
                 # The timestamp is set even when nothing is added, so that a corrected cause alerts.
                 labels = (incident.cause, incident.role)
                 series[catalog.INCIDENTS].add(*labels, amount=event.added)
-                latest = max(
-                    series[catalog.LAST_INCIDENT].at(*labels)[0],
-                    incident.last_time or incident.time or event.time,
-                )
-                series[catalog.LAST_INCIDENT].set(*labels, value=latest)
+                last, when = series[catalog.LAST_INCIDENT], incident.last_time or incident.time or event.time
+                last.set(*labels, value=max(last.at(*labels)[0], when))
             case ev.DeviceInitTimed():
                 outcome = "failed" if event.cause else "ok"
                 series[catalog.DEVICE_INIT_SECONDS].observe(event.vendor, outcome, seconds=event.seconds)
