@@ -56,8 +56,10 @@ class BackgroundWriter(ABC):
 
     def close(self, timeout: float) -> None:
         """Waits up to `timeout` for the last write. It may be called again to wait longer."""
-        self._closing = True
-        self.flush()
+        # Under the lock, so that the last write sees whatever a subclass's `flush` queues.
+        with self._lock:
+            self._closing = True
+            self.flush()
         self._thread.join(timeout)
 
     @abstractmethod

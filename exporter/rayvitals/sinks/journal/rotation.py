@@ -82,10 +82,8 @@ class JournalFiles:
             archive, draft = f"{self._stem}.0.jsonl", f".{self._stem}.draft"
             lines = list((_worth_keeping(folder, archive) | newer).values())
             kept = _first_and_last(lines, self._caps.archive_bytes - len(self._header))
-            with suppress(FileNotFoundError):
-                folder.unlink(draft)
             try:
-                with open(folder.open_file(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL), "wb") as file:
+                with open(folder.open_file(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC), "wb") as file:
                     file.writelines([self._header, *kept])
                     file.flush()
                     os.fsync(file.fileno())

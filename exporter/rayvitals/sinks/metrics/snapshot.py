@@ -1,5 +1,6 @@
 """Sends the metrics down a pipe to the bridge, which keeps them off the log disk."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 from typing import BinaryIO
@@ -24,8 +25,7 @@ class SnapshotPipe(BackgroundWriter, Sink):
     ) -> None:
         super().__init__("snapshot")
         self._metrics = metrics
-        # A thread stuck on a full pipe with a buffer's lock would abort the interpreter at exit.
-        self._stream: BinaryIO = getattr(stream, "raw", stream)
+        self._stream = stream
         self._clock = clock
         self._last_woken: float | None = None
         self._sent = b""
@@ -48,10 +48,6 @@ class SnapshotPipe(BackgroundWriter, Sink):
         return Pause(PAUSE_SECONDS)
 
     def _send(self, data: bytes) -> None:
+        # Past any buffer: a thread stuck on a full pipe with its lock would abort the interpreter at exit.
         while data:
-            written = self._stream.write(data)
-            if written:
-                data = data[written:]
-            else:  # A non-blocking pipe is full.
-                time.sleep(PAUSE_SECONDS)
-        self._stream.flush()
+            data = data[os.write(self._stream.fileno(), data) :]

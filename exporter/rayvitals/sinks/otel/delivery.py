@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import Any
 
 import requests
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.util.re import parse_env_headers
 from urllib3.util import Retry
 
@@ -110,8 +111,6 @@ class Delivery:
         return 0
 
     def _rejected(self) -> int:
-        from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-
         with suppress(Exception):  # There is no answer to see, or its body is not protobuf.
             assert self._answer is not None
             # The three signals' responses are the same on the wire.
