@@ -24,7 +24,8 @@ def test_warnings_are_shown_and_leave_the_node_fit(tmp_path):
         (["--runtime-env", "[]"], "not a JSON object"),
         (["--runtime-env", "{}"], "need --cluster"),
         (["--timeout", "nan"], "not a number of seconds"),
-        (["--address", "local"], "would start a new Ray"),
+        (["--cluster", "--address", "local"], "would start a new Ray"),
+        (["--address", "local"], "need --cluster"),
     ],
 )
 def test_bad_arguments_are_refused(arguments, said):

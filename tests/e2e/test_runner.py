@@ -13,10 +13,10 @@ class SharedWithRay(io.StringIO):
 
 
 def test_a_scenarios_line_stays_whole_whatever_ray_prints_beside_it():
-    from rayvitals.faults.runner import _tell
+    from rayvitals.faults.runner import _report
 
     with redirect_stdout(SharedWithRay()) as output:
-        _tell(pid=1)
-        _tell(pid=2)
+        _report(pid=1)
+        _report(pid=2)
     told = [line.removeprefix(MARK) for line in output.getvalue().splitlines() if line.startswith(MARK)]
     assert list(map(json.loads, told)) == [{"pid": 1}, {"pid": 2}]

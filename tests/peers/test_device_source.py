@@ -1,11 +1,13 @@
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
-from rayvitals.causes import Cause, SourceState, Vendor
+from rayvitals.causes import Cause, Component, SourceState, Vendor
+from rayvitals.events import DeviceInitTimed, IncidentReported, Process
 from rayvitals.facts import DeviceFault, DeviceInventory, LibraryWithoutDevices, SourceReport, VersionsSeen
 from rayvitals.sources.devices import DeviceSource
 from rayvitals.sources.kernel.device_faults import device_fault
@@ -15,6 +17,10 @@ from tests.harness.waiting import wait_for
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="device health needs Linux")
 HARDWARE, INIT = Cause.DEVICE_HARDWARE_FAULT, Cause.DEVICE_INIT_FAILED
+WORKER = Process(life_id="0" * 32, pid=7, component=Component.WORKER, started=0)
+DEVICE_INCIDENT = IncidentReported(
+    time=0, incident=SimpleNamespace(cause=INIT), added=1, first=True, process=WORKER
+)
 
 
 class Bench:
@@ -110,7 +116,7 @@ def test_a_hang_is_a_finding_and_has_one_helper(bench):
     bench.poll()
     [helper] = wait_for(bench.nvml.callers, "the helper")
     bench.time += 30
-    bench.source.check_now()
+    bench.source.learn([DEVICE_INCIDENT])
     assert bench.poll() == [] and bench.nvml.callers() == [helper]
     bench.time += 31
     assert faults(bench.poll()) == [("all", "nvml_hang", HARDWARE)]
@@ -179,7 +185,7 @@ def test_asking_for_a_check_is_rate_limited(bench):
     bench.survey("healthy")
     bench.poll()
     assert bench.source.wait_seconds() == 300
-    bench.source.check_now()
+    bench.source.learn([DEVICE_INCIDENT])
     assert bench.source.wait_seconds() == 10
 
 
@@ -191,7 +197,8 @@ def test_a_gpu_hit_by_an_xid_is_unhealthy_until_there_is_proof(bench, proof):
     bench.survey("healthy")
     assert bench.states == {"0": "healthy", "1": "unhealthy"}
     if proof == "a worker used it":
-        bench.source.device_worked(Vendor.NVIDIA, "GPU-fake-1")
+        worked = DeviceInitTimed(time=0, process=WORKER, vendor=Vendor.NVIDIA, seconds=1, device="GPU-fake-1")
+        bench.source.learn([worked])
     elif proof == "it went down and came back":
         bench.survey("lost")
     bench.survey("cleared" if proof == "the driver says so" else "healthy")

@@ -4,7 +4,7 @@ import argparse
 import signal
 import sys
 
-from rayvitals.faults.demo import DemoFailed, run_demo
+from rayvitals.faults.demo import run_demo
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +16,7 @@ def run(args: argparse.Namespace) -> int:
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     try:
         run_demo()
-    except DemoFailed as error:
-        print(f"rayvitals demo: {error}", file=sys.stderr)
+    except (ChildProcessError, TimeoutError) as error:
+        print(f"rayvitals demo: {error}\n`rayvitals doctor` may say why.", file=sys.stderr)
         return 1
     return 0

@@ -1,10 +1,12 @@
 """`rayvitals doctor`. Exits 1 if jobs would fail here, and 2 if it could not check."""
 
 import argparse
-import json
 import os
 import sys
+from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 from rayvitals.doctor.check import Check
 from rayvitals.doctor.node import examine_node
@@ -14,7 +16,7 @@ from rayvitals.doctor.report import all_fit, as_json, as_text
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--cluster", action="store_true", help="check every node, and one all-reduce")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    parser.add_argument("--address", type=_address, help="the running Ray to check (default: auto)")
+    parser.add_argument("--address", help="the running Ray to check (default: auto)")
     parser.add_argument("--runtime-env", type=_object, metavar="JSON", help="check under this runtime env")
     parser.add_argument(
         "--timeout", type=_seconds, default=30.0, metavar="SECONDS", help="for each step (default: 30)"
@@ -26,8 +28,8 @@ def run(args: argparse.Namespace) -> int:
     if args.cluster:
         from rayvitals.doctor.cluster import examine_cluster
 
-        if not args.address and os.environ.get("RAY_ADDRESS") == "local":
-            return _refuse("RAY_ADDRESS=local would start a new Ray; give --address")
+        if (args.address or os.environ.get("RAY_ADDRESS")) == "local":
+            return _refuse("the address 'local' would start a new Ray; give a running one's --address")
         try:
             nodes, cluster = examine_cluster(args.address or "auto", args.runtime_env, args.timeout)
         except ConnectionError as error:
@@ -45,26 +47,15 @@ def _refuse(reason: str) -> int:
     return 2
 
 
-def _address(text: str) -> str:
-    if text == "local":
-        raise argparse.ArgumentTypeError("'local' would start a new Ray; give a running one's HOST:PORT")
-    return text
-
-
 def _object(text: str) -> dict[str, Any]:
     try:
-        value = json.loads(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(f"not JSON: {error}") from error
-    if not isinstance(value, dict):
-        raise argparse.ArgumentTypeError('not a JSON object, such as {"pip": ["torch"]}')
-    return value
+        return msgspec.json.decode(text, type=dict[str, Any])
+    except msgspec.DecodeError as error:
+        raise argparse.ArgumentTypeError(f'not a JSON object like {{"pip": ["torch"]}}: {error}') from error
 
 
 def _seconds(text: str) -> float:
-    try:
+    with suppress(ValueError):
         if 0 < float(text) <= 86400:
             return float(text)
-    except ValueError:
-        pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0, up to a day")

@@ -1,21 +1,23 @@
 """The checks on every node of a running Ray. They run as tasks, so no actor is left behind."""
 
 import inspect
+import json
 import logging
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from rayvitals.doctor import rank, remote_tasks
+from rayvitals.doctor import node_tasks
 from rayvitals.doctor.check import Check, NodeReport, Status
 from rayvitals.doctor.drift import check_drift
 from rayvitals.doctor.group import Group, Outcome, check_group
+from rayvitals.doctor.node_tasks import installed, run_python, unused_port
 
 # Time for a worker to start and import torch; and to build a runtime env, as Ray allows by default.
 START_SECONDS, RUNTIME_ENV_SECONDS = 60, 600
@@ -27,8 +29,9 @@ WITHOUT_PROBE = (
     "Their exits and log rules still work; device init, collective setup, ranks and signal senders go unseen."
 )
 ADD_PACKAGE = "Add rayvitals to the runtime env's packages, or to the environment of its py_executable."
+NO_MASTER = Outcome("rendezvous", error="its master did not start")
 
-Call = tuple[str, Callable[..., Any], tuple[Any, ...]]
+Key = TypeVar("Key")
 
 
 def examine_cluster(
@@ -40,7 +43,7 @@ def examine_cluster(
     except Exception as error:
         raise ConnectionError(f"could not join a running Ray at {address!r}: {error}") from error
     try:
-        ray.cloudpickle.register_pickle_by_value(remote_tasks)
+        ray.cloudpickle.register_pickle_by_value(node_tasks)
         return _Cluster(deadline, under_runtime_env=bool(runtime_env)).examine()
     finally:
         ray.shutdown()
@@ -57,12 +60,17 @@ class _Cluster:
         }
 
     def examine(self) -> tuple[list[NodeReport], list[Check]]:
-        calls: list[Call] = [(name, remote_tasks.installed, ("rayvitals", "torch")) for name in self._nodes]
         patience = RUNTIME_ENV_SECONDS if self._under_runtime_env else START_SECONDS
-        packages = dict(zip(self._nodes, self._run(calls, patience), strict=True))
+        asked = {name: self._start(name, installed, "rayvitals", "torch") for name in self._nodes}
+        packages = _results(asked, patience)
         answering = {name: found for name, found in packages.items() if isinstance(found, list)}
+        command = ["-m", "rayvitals", "doctor", "--json", "--timeout", str(self._deadline)]
+        limit = START_SECONDS + 4 * self._deadline
+        equipped = [name for name, found in answering.items() if "rayvitals" in found]
+        doctors = {name: self._start(name, run_python, command, limit) for name in equipped}
         reports = {name: self._unexamined(name, found) for name, found in packages.items()}
-        reports |= self._reports([name for name, found in answering.items() if "rayvitals" in found])
+        for name, result in _results(doctors, limit + START_SECONDS).items():
+            reports[name] = self._examined(name, result)
         checks = list(check_drift(reports))
         with_torch = [name for name, found in answering.items() if "torch" in found]
         if left_out := [name for name in answering if name not in with_torch]:
@@ -86,70 +94,55 @@ class _Cluster:
             check = Check("plugin", Status.WARNING, summary, "Install it beside Ray, and restart the node.")
         return NodeReport(self._nodes[name]["NodeManagerHostname"], (check,))
 
-    def _reports(self, names: list[str]) -> dict[str, NodeReport]:
-        command = ["-m", "rayvitals", "doctor", "--json", "--timeout", str(self._deadline)]
-        limit = START_SECONDS + 4 * self._deadline
-        results = self._run(
-            [(name, remote_tasks.run_python, (command, limit)) for name in names], limit + START_SECONDS
-        )
-        reports = {}
-        for name, result in zip(names, results, strict=True):
-            status, output, errors = (None, "", str(result)) if isinstance(result, Exception) else result
-            try:
-                reports[name] = msgspec.convert(msgspec.json.decode(output)["nodes"][0], NodeReport)
-            except (msgspec.DecodeError, LookupError, TypeError):
-                ending = "did not finish" if status is None else f"ended with status {status}"
-                summary = f"The checks {ending}. {_brief(errors)}"
-                check = Check("doctor", Status.FAILED, summary, "Run `rayvitals doctor` on that node.")
-                reports[name] = NodeReport(self._nodes[name]["NodeManagerHostname"], (check,))
-        return reports
+    def _examined(self, name: str, result: Any) -> NodeReport:
+        status, output, errors = (None, "", str(result)) if isinstance(result, Exception) else result
+        try:
+            return msgspec.convert(msgspec.json.decode(output)["nodes"][0], NodeReport)
+        except (msgspec.DecodeError, LookupError, TypeError):
+            ending = "did not finish" if status is None else f"ended with status {status}"
+            summary = f"The checks {ending}. {_brief(errors)}"
+            check = Check("doctor", Status.FAILED, summary, "Run `rayvitals doctor` on that node.")
+            return NodeReport(self._nodes[name]["NodeManagerHostname"], (check,))
 
     def _trial(self, groups: Sequence[Group], backend: str) -> list[list[Outcome]]:
-        ports = self._run([(group[0], remote_tasks.unused_port, ()) for group in groups], START_SECONDS)
-        script, limit = inspect.getsource(rank), START_SECONDS + self._deadline
-        calls: list[Call] = []
-        for group, port in zip(groups, ports, strict=True):
-            if isinstance(port, int):
-                master = self._nodes[group[0]]["NodeManagerAddress"]
-                for number, name in enumerate(group):
-                    words = ("-c", script, backend, master, port, number, len(group), self._deadline)
-                    calls.append((name, remote_tasks.run_python, (list(map(str, words)), limit)))
-        results = iter(self._run(calls, limit + START_SECONDS))
-        return [
-            [_outcome(next(results)) for _ in group]
-            if isinstance(port, int)
-            else [
-                _outcome(port),
-                *(Outcome("rendezvous", error="its master did not start") for _ in group[1:]),
-            ]
-            for group, port in zip(groups, ports, strict=True)
-        ]
+        asked = {group: self._start(group[0], unused_port) for group in groups}
+        script, limit = inspect.getsource(node_tasks), START_SECONDS + self._deadline
+        outcomes, ranks = {}, {}
+        for group, port in _results(asked, START_SECONDS).items():
+            master = self._nodes[group[0]]["NodeManagerAddress"]
+            for rank, name in enumerate(group):
+                if isinstance(port, int):
+                    setup = json.dumps([backend, master, port, rank, len(group), self._deadline])
+                    ranks[group, name] = self._start(name, run_python, ["-c", script, setup], limit)
+                else:
+                    outcomes[group, name] = NO_MASTER if rank else _outcome(port)
+        outcomes |= {key: _outcome(result) for key, result in _results(ranks, limit + START_SECONDS).items()}
+        return [[outcomes[group, name] for name in group] for group in groups]
 
-    def _run(self, calls: list[Call], patience: float) -> list[Any]:
-        """Each call's result, or the exception that stands for it."""
-        tasks = [
-            ray.remote(function)
-            .options(
-                num_cpus=0,
-                max_retries=0,
-                runtime_env={"env_vars": KEEP_DEVICES},
-                scheduling_strategy=NodeAffinitySchedulingStrategy(self._nodes[name]["NodeID"], soft=False),
-            )
-            .remote(*arguments)
-            for name, function, arguments in calls
-        ]
-        late = ray.wait(tasks, num_returns=len(tasks), timeout=patience)[1] if tasks else []
-        results: list[Any] = []
-        for task in tasks:
-            if task in late:
-                ray.cancel(task)
-                results.append(TimeoutError(f"Ray gave no answer in {patience:g} s"))
-                continue
-            try:
-                results.append(ray.get(task, timeout=START_SECONDS))
-            except ray.exceptions.RayError as error:
-                results.append(error)
-        return results
+    def _start(self, name: str, function: Callable[..., Any], *arguments: object) -> Any:
+        task = ray.remote(function).options(
+            num_cpus=0,
+            max_retries=0,
+            runtime_env={"env_vars": KEEP_DEVICES},
+            scheduling_strategy=NodeAffinitySchedulingStrategy(self._nodes[name]["NodeID"], soft=False),
+        )
+        return task.remote(*arguments)
+
+
+def _results(tasks: dict[Key, Any], patience: float) -> dict[Key, Any]:
+    """Each task's result, or the exception that stands for it."""
+    late = ray.wait(list(tasks.values()), num_returns=len(tasks), timeout=patience)[1] if tasks else []
+    results: dict[Key, Any] = {}
+    for key, task in tasks.items():
+        if task in late:
+            ray.cancel(task)
+            results[key] = TimeoutError(f"Ray gave no answer in {patience:g} s")
+            continue
+        try:
+            results[key] = ray.get(task, timeout=START_SECONDS)
+        except ray.exceptions.RayError as error:
+            results[key] = error
+    return results
 
 
 def _outcome(result: Any) -> Outcome:

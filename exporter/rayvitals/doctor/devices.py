@@ -8,6 +8,7 @@ from typing import Any
 
 from rayvitals.causes import Cause, Vendor, advice
 from rayvitals.doctor.check import Check, Status
+from rayvitals.doctor.first_use import use_devices
 from rayvitals.rules.precedence import strongest
 from rayvitals.sources.devices.child import Child
 from rayvitals.sources.devices.reading import Reading
@@ -95,12 +96,12 @@ def _first_use(reading: Reading, deadline: float) -> Iterator[Check]:
 
 
 def _try_devices(vendor: Vendor, first: int, deadline: float) -> dict[str, Any]:
-    child = Child("rayvitals.doctor.first_use", str(vendor), str(first))
-    seen = 0
+    child = Child(use_devices, str(vendor), str(first))
+    seen = 1
     # The deadline is for each step, not for all the devices together.
     while not (finished := child.finished(wait=deadline)) and len(child.lines) > seen:
         seen = len(child.lines)
-    result = {name: value for line in child.lines for name, value in json.loads(line).items()}
+    result = {name: value for line in child.lines[1:] for name, value in json.loads(line).items()}
     status = child.end(wait=1)
     silence = f"the process ended with status {status}" if finished else f"no answer in {deadline:g} s"
     return {"error": silence, **result}
@@ -120,6 +121,5 @@ def _driver_against_framework(supported: tuple[int, int], framework: str, built:
     # Any driver of a major version runs its later minor ones, and a compatibility package can do more.
     if works or int(built.split(".")[0]) <= supported[0]:
         return Check("driver", Status.OK, summary)
-    return Check(
-        "driver", Status.FAILED, summary, f"Upgrade the driver, or use a build for CUDA {supported[0]}."
-    )
+    fix = f"Upgrade the driver, or use a build for CUDA {supported[0]}."
+    return Check("driver", Status.FAILED, summary, fix)

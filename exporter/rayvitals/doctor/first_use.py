@@ -1,48 +1,51 @@
-"""The child process that uses each device once. It says, in JSON lines, what it is about to try."""
+"""Uses each device once, in a child process. It says what it is about to try, since that may hang."""
 
 import ctypes
 import importlib
-import importlib.util
-import json
-import os
-import sys
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Iterator
+from importlib.util import find_spec
 
-from rayvitals.sources.devices.child import become_child
+Progress = Iterator[dict[str, object]]
 
 
-class Framework(NamedTuple):
-    facts: dict[str, object]
-    device_count: Callable[[], int]
-    use: Callable[[int], object]
+def use_devices(vendor: str, first: str) -> Progress:
+    try:
+        if _torch_is_built_for(vendor):
+            yield from _with_torch("npu" if vendor == "ascend" else "cuda", int(first))
+        elif vendor == "nvidia":
+            yield from _with_cuda_driver(int(first))
+        yield {"done": True}
+    except Exception as error:
+        yield {"error": f"{type(error).__name__}: {error}"[:1000].encode(errors="replace").decode()}
 
 
-def _torch(vendor: str) -> Framework | None:
-    if not importlib.util.find_spec("torch"):
-        return None
+def _torch_is_built_for(vendor: str) -> bool:
+    if not find_spec("torch"):
+        return False
     import torch
 
     if vendor == "ascend":
-        if not importlib.util.find_spec("torch_npu"):
-            return None
-        importlib.import_module("torch_npu")
-    elif not (torch.version.hip if vendor == "amd" else torch.version.cuda):
-        return None
-    kind = "npu" if vendor == "ascend" else "cuda"
-    return Framework(
-        {"framework": f"torch {torch.__version__}", "cuda": torch.version.cuda},
-        getattr(torch, kind).device_count,
+        return bool(find_spec("torch_npu") and importlib.import_module("torch_npu"))
+    return bool(torch.version.hip if vendor == "amd" else torch.version.cuda)
+
+
+def _with_torch(kind: str, first: int) -> Progress:
+    import torch
+
+    yield {"framework": f"torch {torch.__version__}", "cuda": torch.version.cuda}
+    count = getattr(torch, kind).device_count()
+    yield {"count": count}
+    for index in range(first, count):
+        yield {"trying": index}
         # Running a kernel also shows that the build has code for this device.
-        lambda index: (torch.ones(1, device=f"{kind}:{index}") + 1).item(),
-    )
+        (torch.ones(1, device=f"{kind}:{index}") + 1).item()
 
 
-def _cuda_driver() -> Framework | None:
+def _with_cuda_driver(first: int) -> Progress:
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return None
+        return
 
     def call(function: str, *arguments: object) -> None:
         if code := getattr(cuda, function)(*arguments):
@@ -50,40 +53,12 @@ def _cuda_driver() -> Framework | None:
             cuda.cuGetErrorName(code, ctypes.byref(name))
             raise RuntimeError(f"{function} failed: {(name.value or b'error').decode()} ({code})")
 
-    def count() -> int:
-        number = ctypes.c_int()
-        call("cuInit", 0)
-        call("cuDeviceGetCount", ctypes.byref(number))
-        return number.value
-
-    def use(index: int) -> None:
-        device, context = ctypes.c_int(), ctypes.c_void_p()
+    count, device, context = ctypes.c_int(), ctypes.c_int(), ctypes.c_void_p()
+    yield {"framework": "the CUDA driver"}
+    call("cuInit", 0)
+    call("cuDeviceGetCount", ctypes.byref(count))
+    yield {"count": count.value}
+    for index in range(first, count.value):
+        yield {"trying": index}
         call("cuDeviceGet", ctypes.byref(device), index)
         call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
-
-    return Framework({"framework": "the CUDA driver"}, count, use)
-
-
-def main(vendor: str, first: int) -> None:
-    answer = become_child()
-
-    def say(**fields: object) -> None:
-        answer(json.dumps(fields).encode())
-
-    try:
-        framework = _torch(vendor) or (_cuda_driver() if vendor == "nvidia" else None)
-        if framework:
-            say(**framework.facts)
-            count = framework.device_count()
-            say(count=count)
-            for index in range(first, count):
-                say(trying=index)
-                framework.use(index)
-        say(done=True)
-    except Exception as error:
-        say(error=f"{type(error).__name__}: {error}"[:1000])
-    os._exit(0)
-
-
-if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))

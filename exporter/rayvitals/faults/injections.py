@@ -4,15 +4,12 @@ import atexit
 import ctypes
 import mmap
 import os
-import signal
 import sys
 import tempfile
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
-
-CUDA_INIT_ERROR = "CUDA driver initialization failed, you might not have a CUDA gpu."
 
 
 class Victim:
@@ -27,10 +24,6 @@ def segfault() -> None:
     ctypes.string_at(0)
 
 
-def abort() -> None:
-    os.abort()
-
-
 def bus_error() -> None:
     with tempfile.TemporaryFile() as file:
         file.truncate(mmap.PAGESIZE)
@@ -39,29 +32,13 @@ def bus_error() -> None:
         mapped[0] = 1
 
 
-def illegal_instruction() -> None:
-    signal.raise_signal(signal.SIGILL)
-
-
-def arithmetic_fault() -> None:
-    signal.raise_signal(signal.SIGFPE)
-
-
 def crash_at_exit() -> None:
     atexit.register(segfault)
 
 
-def hard_exit() -> None:
-    os._exit(3)
-
-
-def python_exit() -> None:
-    sys.exit(4)
-
-
 def exit_and_crash() -> None:
     crash_at_exit()
-    python_exit()
+    sys.exit(4)
 
 
 def library_exit() -> None:
@@ -78,11 +55,7 @@ def ordinary_error() -> None:
 
 
 def device_init_error() -> None:
-    raise RuntimeError(CUDA_INIT_ERROR)
-
-
-def allocate_too_much() -> None:
-    bytearray(1 << 60)
+    raise RuntimeError("CUDA driver initialization failed, you might not have a CUDA gpu.")
 
 
 def fill_disk() -> None:

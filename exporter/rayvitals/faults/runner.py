@@ -17,10 +17,10 @@ from typing import Any
 import psutil
 import ray
 
+from rayvitals.causes import Routine
 from rayvitals.faults import injections
-from rayvitals.faults.catalogue import MARK, SCENARIOS
-
-PATIENCE = 60.0
+from rayvitals.faults.catalogue import MARK, SCENARIOS, Scenario
+from rayvitals.faults.waiting import PATIENCE, wait_for
 
 
 class Runner:
@@ -31,23 +31,36 @@ class Runner:
         self._victim = ray.remote(num_cpus=0)(injections.Victim)
         self._kept: list[Any] = []
 
-    def in_actor(self, inject: Callable[[], None]) -> None:
-        self._record_error(self._actor().do.remote(inject))
+    def play(self, scenario: Scenario) -> None:
+        if isinstance(scenario.expected, Routine):
+            self._end_routinely(scenario.expected, scenario.inject)
+        elif scenario.inject:
+            self._record_error(self._actor().do.remote(scenario.inject))
+        elif scenario.signal:
+            self._send(signal.Signals[scenario.signal], busy=scenario.name.endswith("_busy"))
+        else:
+            self._fail_constructor()
 
-    def signal_busy(self, name: str) -> None:
-        running = self._busy(lambda started: self._actor().do.remote(injections.stay_busy, started))
-        self._send(name)
-        self._record_error(running)
+    def form_group(self) -> None:
+        with socket.create_server(("127.0.0.1", 0)) as spare:
+            port = spare.getsockname()[1]
+        joining = [self._actor().do.remote(injections.join_group, rank, 2, port) for rank in range(2)]
+        ray.get(joining, timeout=PATIENCE)
 
-    def signal_idle(self, name: str) -> None:
-        # A job's unused worker is idle once its lease is back, which frees the task's CPU.
-        free = self._free_cpus()
-        self.pid = ray.get(ray.remote(lambda: os.getpid()).remote())
-        _wait(lambda: self._free_cpus() >= free)
-        self._send(name)
-        self._wait_until_gone()
+    def _send(self, number: int, busy: bool) -> None:
+        if busy:
+            running = self._busy(self._actor())
+            psutil.Process(self.pid).send_signal(number)
+            self._record_error(running)
+        else:
+            # A job's unused worker is idle once its lease is back, which frees the task's CPU.
+            free = ray.available_resources().get("CPU", 0)
+            self.pid = ray.get(ray.remote(lambda: os.getpid()).remote())
+            wait_for(lambda: ray.available_resources().get("CPU", 0) >= free, "the worker to be idle")
+            psutil.Process(self.pid).send_signal(number)
+            self._wait_until_gone()
 
-    def fail_constructor(self) -> None:
+    def _fail_constructor(self) -> None:
         started = self._scratch / "constructor"
 
         class Misconfigured(injections.Victim):
@@ -59,79 +72,58 @@ class Runner:
         self._record_error(actor.pid.remote())
         self.pid = int(started.read_text())
 
-    def kill_actor(self, first: Callable[[], object] = int) -> None:
-        actor = self._actor()
-        ray.get(actor.do.remote(first))
-        ray.kill(actor)
+    def _end_routinely(self, reason: Routine, prelude: Callable[[], object] | None) -> None:
+        match reason:
+            case Routine.RAY_KILL:
+                ray.kill(self._actor(prelude))
+            case Routine.OUT_OF_SCOPE:
+                self._actor()
+                self._kept.pop()
+            case Routine.MAX_CALLS:
+                self.pid = ray.get(ray.remote(max_calls=1)(lambda: os.getpid()).remote())
+            case Routine.EXIT_ACTOR | Routine.CRASH_AT_SHUTDOWN:
+                self._record_error(self._actor(prelude).do.remote(lambda: ray.actor.exit_actor()))
+            case Routine.CANCELLED:
+                running = self._busy()
+                ray.cancel(running, force=True)
+                self._record_error(running)
+            case Routine.PLACEMENT_GROUP_REMOVED:
+                group = ray.util.placement_group([{"CPU": 1}])
+                inside = ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(group)
+                running = self._busy(self._actor(scheduling_strategy=inside, num_cpus=1))
+                ray.util.remove_placement_group(group)
+                self._record_error(running)
+            case Routine.IDLE:
+                # Ray keeps one idle worker for each CPU.
+                count, room = int(ray.cluster_resources()["CPU"]) + 1, tempfile.mkdtemp(dir=self._scratch)
+                meet = ray.remote(num_cpus=0)(injections.meet)
+                pids = set(ray.get([meet.remote(room, count) for _ in range(count)], timeout=PATIENCE))
+                self.pid = wait_for(lambda: pids - set(psutil.pids()), "an idle worker to end").pop()
+            case Routine.JOB_FINISHED:
+                self._kept.append(self._busy())
+                return
         self._wait_until_gone()
 
-    def drop_actor(self) -> None:
-        self._actor()
-        self._kept.pop()
-        self._wait_until_gone()
+    def _actor(self, prelude: Callable[[], object] | None = None, **options: Any) -> Any:
+        actor = self._victim.options(**options).remote()
+        self._kept.append(actor)
+        self.pid = ray.get(actor.pid.remote(), timeout=PATIENCE)
+        if prelude:
+            ray.get(actor.do.remote(prelude))
+        return actor
 
-    def reach_max_calls(self) -> None:
-        self.pid = ray.get(ray.remote(max_calls=1)(lambda: os.getpid()).remote())
-        self._wait_until_gone()
-
-    def exit_actor(self, first: Callable[[], object] = int) -> None:
-        actor = self._actor()
-        ray.get(actor.do.remote(first))
-        self._record_error(actor.do.remote(lambda: ray.actor.exit_actor()))
-
-    def leave_one_too_many(self) -> None:
-        """Ray keeps one idle worker for each CPU."""
-        count, room = int(ray.cluster_resources()["CPU"]) + 1, tempfile.mkdtemp(dir=self._scratch)
-        meet = ray.remote(num_cpus=0)(injections.meet)
-        pids = ray.get([meet.remote(room, count) for _ in range(count)], timeout=PATIENCE)
-        _wait(lambda: not all(map(psutil.pid_exists, pids)))
-        self.pid = next(pid for pid in pids if not psutil.pid_exists(pid))
-
-    def cancel_task(self) -> None:
-        running = self._busy(ray.remote(injections.stay_busy).remote)
-        ray.cancel(running, force=True)
-        self._record_error(running)
-
-    def remove_placement_group(self) -> None:
-        group = ray.util.placement_group([{"CPU": 1}])
-        inside = ray.util.scheduling_strategies.PlacementGroupSchedulingStrategy(group)
-        actor = self._actor(scheduling_strategy=inside, num_cpus=1)
-        running = self._busy(lambda started: actor.do.remote(injections.stay_busy, started))
-        ray.util.remove_placement_group(group)
-        self._record_error(running)
-
-    def leave_busy(self) -> None:
-        self._kept.append(self._busy(ray.remote(injections.stay_busy).remote))
-
-    def form_group(self) -> None:
-        with socket.create_server(("127.0.0.1", 0)) as spare:
-            port = spare.getsockname()[1]
-        ranks = [self._actor(), self._actor()]
-        ray.get(
-            [actor.do.remote(injections.join_group, rank, 2, port) for rank, actor in enumerate(ranks)],
-            timeout=PATIENCE,
-        )
-
-    def _actor(self, **options: Any) -> Any:
-        self._kept.append(self._victim.options(**options).remote())
-        self.pid = ray.get(self._kept[-1].pid.remote(), timeout=PATIENCE)
-        return self._kept[-1]
-
-    def _busy(self, submit: Callable[[str], Any]) -> Any:
+    def _busy(self, actor: Any = None) -> Any:
+        """A call that is under way, in the actor or else in a task."""
         started = self._scratch / f"busy-{time.monotonic_ns()}"
-        running = submit(str(started))
-        _wait(lambda: started.exists() and started.read_text())
-        self.pid = int(started.read_text())
+        if actor is None:
+            running = ray.remote(injections.stay_busy).remote(str(started))
+        else:
+            running = actor.do.remote(injections.stay_busy, str(started))
+        self.pid = int(wait_for(lambda: started.read_text() if started.exists() else "", "a call to start"))
         return running
 
-    def _free_cpus(self) -> float:
-        return float(ray.available_resources().get("CPU", 0))
-
-    def _send(self, name: str) -> None:
-        psutil.Process(self.pid).send_signal(getattr(signal, name))
-
     def _wait_until_gone(self) -> None:
-        _wait(lambda: not psutil.pid_exists(self.pid or 0))
+        wait_for(lambda: not psutil.pid_exists(self.pid or 0), "a worker to end")
 
     def _record_error(self, running: Any) -> None:
         try:
@@ -140,14 +132,6 @@ class Runner:
             raise
         except ray.exceptions.RayError as error:
             self.ray_said = str(error)
-
-
-def _wait(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"a worker did not respond within {PATIENCE:g} s")
-        time.sleep(0.02)
 
 
 def _report(**fields: object) -> None:
@@ -165,16 +149,15 @@ def main(address: str, *names: str) -> None:
         "_node_ip_address": "127.0.0.1",
     }
     ray.init(address, log_to_driver=False, **(own if address == "local" else {}))
-    _report(
-        name="started",
-        metrics_port=ray.nodes()[0]["MetricsExportPort"],
-        ip=ray.nodes()[0]["NodeManagerAddress"],
-    )
+    _report(name="started", metrics_port=ray.nodes()[0]["MetricsExportPort"])
     with tempfile.TemporaryDirectory() as scratch:
         runner = Runner(Path(scratch))
         for name in names:
             runner.pid, runner.ray_said = None, ""
-            (Runner.form_group if name == "group" else SCENARIOS[name].play)(runner)
+            if name == "group":
+                runner.form_group()
+            else:
+                runner.play(SCENARIOS[name])
             _report(name=name, pid=runner.pid, ray_said=runner.ray_said)
     if address == "local":
         sys.stdin.read()

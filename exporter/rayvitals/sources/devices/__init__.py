@@ -1,4 +1,4 @@
-"""Device inventory and health. Each vendor is one module, listed in `vendors`."""
+"""Device inventory and health. Each vendor is one module, listed in `survey.VENDORS`."""
 
 from rayvitals.sources.devices.source import DeviceSource
 

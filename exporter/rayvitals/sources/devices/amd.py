@@ -2,23 +2,21 @@
 
 import json
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from rayvitals.causes import Vendor
+from rayvitals.sources.devices.child import tool_output
 from rayvitals.sources.devices.reading import Device, Problem, Reading, bus_id
-from rayvitals.sources.devices.tools import tool_output
 
 TOOL = "amd-smi"
+DEVICE_FILES = "dev/kfd"
 ROCM_BIN = "/opt/rocm/bin"
 
 
-def device_files(root: Path) -> list[Path]:
-    return list(root.glob("dev/kfd"))
-
-
 def read(root: Path) -> Reading:
-    if not device_files(root):
+    if not any(root.glob(DEVICE_FILES)):
         return Reading(Vendor.AMD)
     if (listing := tool_output(TOOL, "list", "--json", also_in=ROCM_BIN)) is not None:
         errors = tool_output(TOOL, "metric", "--ecc", "--json", also_in=ROCM_BIN)
@@ -30,12 +28,13 @@ def read(root: Path) -> Reading:
 
 
 def parse_amd_smi(listing: str, errors: str, driver: str) -> Reading:
-    devices = tuple(
-        Device(str(gpu["gpu"]), bus=bus_id(str(gpu.get("bdf"))), uuids=_uuids(gpu)) for gpu in _gpus(listing)
-    )
+    devices = []
+    for index, gpu in _gpus(listing).items():
+        uuids = (str(uuid),) if (uuid := _field(gpu, "uuid")) else ()
+        devices.append(Device(index, bus=bus_id(str(_field(gpu, "bdf"))), uuids=uuids))
     if not devices:
         return Reading(Vendor.AMD, obstacle=f"amd-smi listed no device: {listing[:300]}")
-    counts = {str(gpu["gpu"]): _field(gpu, "ecc", "total_uncorrectable_count") for gpu in _gpus(errors)}
+    counts = {index: _field(gpu, "ecc", "total_uncorrectable_count") for index, gpu in _gpus(errors).items()}
     problems = tuple(
         Problem(
             device=index,
@@ -47,8 +46,8 @@ def parse_amd_smi(listing: str, errors: str, driver: str) -> Reading:
         for index, count in counts.items()
         if isinstance(count, int) and count
     )
-    version = next((_field(gpu, "driver", "version") for gpu in _gpus(driver)), None)
-    return Reading(Vendor.AMD, devices, problems, driver=str(version) if version else None)
+    version = next((_field(gpu, "driver", "version") for gpu in _gpus(driver).values()), None)
+    return Reading(Vendor.AMD, tuple(devices), problems, driver=str(version) if version else None)
 
 
 def parse_rocm_smi(listing: str) -> Reading:
@@ -63,27 +62,23 @@ def parse_rocm_smi(listing: str) -> Reading:
     return Reading(Vendor.AMD, devices, driver=_field(cards, "system", "Driver version"))
 
 
-def _uuids(gpu: dict[str, Any]) -> tuple[str, ...]:
-    return (str(gpu["uuid"]),) if gpu.get("uuid", "N/A") != "N/A" else ()
-
-
-def _gpus(output: str) -> list[dict[str, Any]]:
-    found = _json(output)
-    # Newer releases wrap the list.
-    gpus = found.get("gpu_data") if isinstance(found, dict) else found
-    return [gpu for gpu in gpus if isinstance(gpu, dict) and "gpu" in gpu] if isinstance(gpus, list) else []
+def _gpus(output: str) -> dict[str, Any]:
+    match _json(output):
+        # Newer releases wrap the list.
+        case [*gpus] | {"gpu_data": [*gpus]}:
+            return {str(gpu["gpu"]): gpu for gpu in gpus if _field(gpu, "gpu") is not None}
+    return {}
 
 
 def _json(output: str) -> Any:
     """The first JSON value that starts a line; warnings may come before and after it."""
     for start in re.finditer(r"^[\[{]", output, re.MULTILINE):
-        try:
+        with suppress(ValueError):
             return json.JSONDecoder().raw_decode(output, start.start())[0]
-        except ValueError:
-            continue
     return None
 
 
-def _field(record: dict[str, Any], section: str, name: str) -> Any:
-    value = record[section].get(name) if isinstance(record.get(section), dict) else None
+def _field(value: Any, *path: str) -> Any:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
     return None if value == "N/A" else value

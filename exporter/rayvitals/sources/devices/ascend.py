@@ -5,10 +5,11 @@ from itertools import pairwise
 from pathlib import Path
 
 from rayvitals.causes import Cause, Vendor
+from rayvitals.sources.devices.child import tool_output
 from rayvitals.sources.devices.reading import Device, Problem, Reading, bus_id
-from rayvitals.sources.devices.tools import tool_output
 
 TOOL = "npu-smi"
+DEVICE_FILES = "dev/davinci[0-9]*"
 # Each chip has two rows: "| NPU Name | Health |", then "| Chip [its device id] | Bus-Id |".
 CARD_ROW = re.compile(r"\|\s*(\d+)\s+(\S+)\s*\|\s*([A-Za-z]+)\s*\|")
 CHIP_ROW = re.compile(r"\|\s*(\d+)(?:\s+(\d+))?\s*\|\s*(\S+)\s*\|")
@@ -20,12 +21,8 @@ HEALTH = {
 }
 
 
-def device_files(root: Path) -> list[Path]:
-    return sorted(root.glob("dev/davinci[0-9]*"))
-
-
 def read(root: Path) -> Reading:
-    if not device_files(root):
+    if not any(root.glob(DEVICE_FILES)):
         return Reading(Vendor.ASCEND)
     output = tool_output(TOOL, "info", also_in="/usr/local/sbin:/usr/local/bin")
     if output is None:

@@ -1,26 +1,31 @@
-"""A Python module run in a process of its own, because it may hang or exit at any call."""
+"""A generator run in a process of its own, because it may hang or exit at any call."""
 
 import contextlib
 import os
+import pkgutil
+import shutil
 import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+
+import msgspec
 
 
 class Child:
-    """The parent's side. The child answers in lines."""
+    """Its first line says that it has started. Each after that is what the generator yielded, as JSON."""
 
-    def __init__(self, module: str, *arguments: str) -> None:
+    def __init__(self, generator: Callable[..., Iterator[object]], *arguments: str) -> None:
         self.lines: list[bytes] = []
+        name = f"{generator.__module__}:{generator.__name__}"
         self._process = subprocess.Popen(
-            [sys.executable, "-m", module, *arguments],
+            [sys.executable, "-c", f"from {__name__} import serve; serve()", name, *arguments],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env={name: value for name, value in os.environ.items() if name != "RAYVITALS"},
-            # `-m` imports from the working directory, which may hold a user's own `json.py`.
+            # `-c` imports from the working directory, which may hold a user's own `json.py`.
             cwd=os.path.dirname(sys.executable),
             start_new_session=True,
         )
@@ -54,13 +59,19 @@ class Child:
                     self.lines.append(line)
 
 
-def become_child() -> Callable[[bytes], object]:
-    """The child's side: returns the way to answer, and leaves when the parent does."""
+def serve() -> None:
+    """The child's side."""
     answers = os.dup(1)
     # Vendors' libraries print to standard output.
     os.dup2(2, 1)
     threading.Thread(target=_leave_with_parent, daemon=True).start()
-    return lambda line: os.write(answers, line + b"\n")
+    generator = pkgutil.resolve_name(sys.argv[1])
+    # From here on, silence is the vendor's fault and not that of a slow or broken Python.
+    os.write(answers, b"started\n")
+    for answer in generator(*sys.argv[2:]):
+        os.write(answers, msgspec.json.encode(answer) + b"\n")
+    # A library's exit handlers can hang too.
+    os._exit(0)
 
 
 def _leave_with_parent() -> None:
@@ -68,3 +79,14 @@ def _leave_with_parent() -> None:
     if sys.platform != "win32" and os.getpgrp() == os.getpid():
         os.killpg(0, signal.SIGKILL)
     os._exit(1)
+
+
+def tool_output(name: str, *arguments: str, also_in: str) -> str | None:
+    """For use in a child. None if the tool is not installed; its errors, if it prints nothing else."""
+    program = shutil.which(name, path=f"{os.environ.get('PATH', os.defpath)}{os.pathsep}{also_in}")
+    if program is None:
+        return None
+    done = subprocess.run(
+        [program, *arguments], stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )
+    return done.stdout.strip() or done.stderr.strip()

@@ -10,7 +10,8 @@ from typing import Any
 from rayvitals.causes import Cause, Vendor
 from rayvitals.sources.devices.reading import Device, Problem, Reading, bus_id
 
-TOOL = "nvml"
+TOOL = "NVML"
+DEVICE_FILES = "dev/nvidia[0-9]*"
 PCI_VENDOR, PCI_DISPLAY_CLASS = 0x10DE, 0x03
 # NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, which older bindings do not name.
 RECOVERY_ACTION_FIELD = 230
@@ -21,21 +22,21 @@ REGAIN_ACCESS = (
 )
 
 
-def device_files(root: Path) -> list[Path]:
-    return sorted(root.glob("dev/nvidia[0-9]*"))
-
-
 def read(root: Path) -> Reading:
     import pynvml
 
-    files = device_files(root)
+    files = sorted(root.glob(DEVICE_FILES))
     try:
         pynvml.nvmlInit()
         count = pynvml.nvmlDeviceGetCount()
     except pynvml.NVMLError as error:
         return _init_failure(pynvml, error, root)
     if not count:
-        return _none_seen(files)
+        # Slurm leaves every device file in place, and denies a job those that it did not ask for.
+        if all(_denied(path) for path in files):
+            return Reading(Vendor.NVIDIA)
+        text = f"NVML counts 0 devices beside {', '.join(path.name for path in files)}"
+        return _no_access("none_seen", "GPU device files exist, but NVML sees no GPU.", text)
     gpus = [_Gpu(pynvml, index) for index in range(count)]
     cuda = _optional(pynvml, "nvmlSystemGetCudaDriverVersion")
     return Reading(
@@ -56,7 +57,7 @@ def _init_failure(nvml: ModuleType, error: Any, root: Path) -> Reading:
     )
     # A CPU node with the library, or with CUDA's stub of it, answers with one of these.
     no_driver = error.value in (nvml.NVML_ERROR_DRIVER_NOT_LOADED, nvml.NVML_ERROR_OPERATING_SYSTEM)
-    if not device_files(root) and (out_of_reach or no_driver):
+    if not any(root.glob(DEVICE_FILES)) and (out_of_reach or no_driver):
         return Reading(Vendor.NVIDIA, library_only=no_driver and not _has_gpu_without_driver(root))
     if out_of_reach:
         return Reading(
@@ -75,13 +76,13 @@ def _init_failure(nvml: ModuleType, error: Any, root: Path) -> Reading:
     elif error.value in (nvml.NVML_ERROR_GPU_IS_LOST, nvml.NVML_ERROR_RESET_REQUIRED):
         problem = Problem(code="lost", summary="A lost GPU keeps NVML from starting.", text=text)
     else:
-        problem = Problem(
-            code="nvml_init",
-            cause=Cause.DEVICE_INIT_FAILED,
-            summary=f"NVML would not initialise: {error}.",
-            action=REGAIN_ACCESS,
-            text=text,
-        )
+        return _no_access("nvml_init", f"NVML would not initialise: {error}.", text)
+    return Reading(Vendor.NVIDIA, problems=(problem,))
+
+
+def _no_access(code: str, summary: str, text: str) -> Reading:
+    cause = Cause.DEVICE_INIT_FAILED
+    problem = Problem(code=code, cause=cause, summary=summary, action=REGAIN_ACCESS, text=text)
     return Reading(Vendor.NVIDIA, problems=(problem,))
 
 
@@ -95,20 +96,6 @@ def _has_gpu_without_driver(root: Path) -> bool:
             if vendor == PCI_VENDOR and kind >> 16 == PCI_DISPLAY_CLASS:
                 return True
     return False
-
-
-def _none_seen(files: list[Path]) -> Reading:
-    # Slurm leaves every device file in place, and denies a job those that it did not ask for.
-    if all(_denied(path) for path in files):
-        return Reading(Vendor.NVIDIA)
-    problem = Problem(
-        code="none_seen",
-        cause=Cause.DEVICE_INIT_FAILED,
-        summary="GPU device files exist, but NVML sees no GPU.",
-        action=REGAIN_ACCESS,
-        text=f"NVML counts 0 devices beside {', '.join(path.name for path in files)}",
-    )
-    return Reading(Vendor.NVIDIA, problems=(problem,))
 
 
 def _denied(path: Path) -> bool:
@@ -194,12 +181,8 @@ class _Gpu:
             return None
 
     def _report(self, code: str, what: str, text: str, **details: Any) -> None:
-        name = f"GPU {self._index}"
-        self.problems.append(
-            Problem(
-                device=self._index, code=code, summary=f"{name} {what}.", text=f"{name}: {text}", **details
-            )
-        )
+        summary, text = f"GPU {self._index} {what}.", f"GPU {self._index}: {text}"
+        self.problems.append(Problem(device=self._index, code=code, summary=summary, text=text, **details))
 
 
 def _optional(nvml: ModuleType, function: str, *arguments: object) -> Any:

@@ -29,6 +29,8 @@ class Device:
 
 @dataclass(frozen=True, kw_only=True)
 class Problem:
+    """Apart from its count, these become the fields of a DeviceFault."""
+
     device: str = ALL
     code: str
     #: None for a harmless one.
@@ -55,14 +57,11 @@ class Reading:
 
     def states(self) -> dict[str, DeviceState]:
         faulty = {problem.device for problem in self.problems if problem.cause}
-        return {
-            device.index: DeviceState.MISSING
-            if device.lost
-            else DeviceState.UNHEALTHY
-            if faulty & {device.index, ALL}
-            else DeviceState.HEALTHY
+        states = {
+            device.index: DeviceState.UNHEALTHY if faulty & {device.index, ALL} else DeviceState.HEALTHY
             for device in self.devices
         }
+        return states | {device.index: DeviceState.MISSING for device in self.devices if device.lost}
 
 
 def bus_id(text: str) -> str:

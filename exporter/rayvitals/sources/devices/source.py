@@ -18,30 +18,25 @@ from rayvitals.facts import (
 )
 from rayvitals.sources.devices.health import Health
 from rayvitals.sources.devices.reading import ALL, Reading, bus_id
-from rayvitals.sources.devices.survey import DEADLINE_SECONDS, Survey
-from rayvitals.sources.devices.vendors import VENDORS
+from rayvitals.sources.devices.survey import VENDORS, Survey
 from rayvitals.sources.source import Cursors, Source
 
 #: The code of a kernel record which says that a device is well again.
 RECOVERED = "recovered"
 NO_DEVICES = "No GPU or NPU was found on this node."
+# Without persistence mode, a healthy NVML takes a few seconds for each GPU.
+DEADLINE_SECONDS = 60.0
+#: Between surveys: as a rule, while a device is not healthy, and when something calls for one.
+USUAL_SECONDS, TROUBLED_SECONDS, WANTED_SECONDS = 300.0, 60.0, 10.0
 
 
 class DeviceSource(Source):
     name = "devices"
 
     def __init__(
-        self,
-        cursors: Cursors,
-        *,
-        root: Path = Path("/"),
-        deadline: float = DEADLINE_SECONDS,
-        interval: float = 300.0,
-        min_interval: float = 10.0,
-        clock: Callable[[], float] = time.monotonic,
+        self, cursors: Cursors, *, root: Path = Path("/"), clock: Callable[[], float] = time.monotonic
     ) -> None:
-        self._root, self._deadline, self._clock = root, deadline, clock
-        self._interval, self._min_interval = interval, min_interval
+        self._root, self._clock = root, clock
         self._health = {vendor: Health(vendor, cursors) for vendor in VENDORS}
         self._survey: Survey | None = None
         self._dying: Survey | None = None
@@ -54,28 +49,17 @@ class DeviceSource(Source):
         self._report: tuple[SourceState, str] | None = None
         self._driver: str | None = None
 
-    def check_now(self) -> None:
-        """Asks for a survey as soon as the rate limit allows."""
-        self._wanted = True
-
-    def device_worked(self, vendor: Vendor, name: str) -> None:
-        """A worker has just initialised this device, so an earlier kernel fault is over."""
-        if health := self._health.get(vendor):
-            for index, names in health.known().items():
-                if name in names:
-                    health.clear(index)
-                    self._changed = True
-
     def learn(self, concluded: Sequence[Event]) -> None:
         for event in concluded:
-            if isinstance(event, DeviceInitTimed) and event.cause is None and event.device:
-                self.device_worked(event.vendor, event.device)
-            elif (
-                isinstance(event, IncidentReported)
-                and event.incident.cause.startswith("device_")
-                and event.process
-            ):
-                self.check_now()
+            match event:
+                # A worker has just initialised this device, so an earlier kernel fault is over.
+                case DeviceInitTimed(cause=None, vendor=vendor) if health := self._health.get(vendor):
+                    for index, names in health.known().items():
+                        if event.device in names:
+                            health.clear(index)
+                            self._changed = True
+                case IncidentReported() if event.process and event.incident.cause.startswith("device_"):
+                    self._wanted = True
 
     def names_of(self, bus: str) -> tuple[str, ...] | None:
         """Every name of the device at a PCI address, its index first. None until the first survey ends."""
@@ -107,9 +91,9 @@ class DeviceSource(Source):
     def poll(self, now: float) -> Iterator[Fact]:
         if self._report is None:
             yield from self._say(now, SourceState.UNAVAILABLE, "The first look at the devices is under way.")
-        if self._survey and (self._survey.finished() or self._clock() > self._started + self._deadline):
+        if self._survey and (self._survey.finished() or self._clock() > self._started + DEADLINE_SECONDS):
             self._dying, self._survey, self._surveyed = self._survey, None, True
-            yield from self._take(now, self._dying.readings(self._deadline))
+            yield from self._take(now, self._dying.readings(DEADLINE_SECONDS))
         if self._dying and self._dying.end() is not None:
             self._dying = None
         if not self._survey and not self._dying and self._clock() >= self._due():
@@ -125,15 +109,16 @@ class DeviceSource(Source):
 
     def _due(self) -> float:
         troubled = any(set(states.values()) - {DeviceState.HEALTHY} for states in self._inventories.values())
-        usual = self._interval / 5 if troubled else self._interval
-        return self._started + (min(self._min_interval, usual) if self._wanted else usual)
+        usual = TROUBLED_SECONDS if troubled else USUAL_SECONDS
+        return self._started + (WANTED_SECONDS if self._wanted else usual)
 
     def _start(self, now: float) -> Iterator[Fact]:
         wanted, self._wanted, self._started = self._wanted, False, self._clock()
+        device_files = (path for vendor in VENDORS.values() for path in self._root.glob(vendor.DEVICE_FILES))
         if sys.platform != "linux":
             self._surveyed = True
             yield from self._say(now, SourceState.UNAVAILABLE, "Device health needs Linux.")
-        elif wanted or self._inventories or any(v.device_files(self._root) for v in VENDORS.values()):
+        elif wanted or self._inventories or any(device_files):
             self._hit_during_survey = False
             try:
                 self._survey = Survey(self._root)
@@ -149,22 +134,13 @@ class DeviceSource(Source):
         for reading in readings:
             if reading.obstacle:
                 continue
-            if reading.library_only and not self._health[reading.vendor].known():
-                yield LibraryWithoutDevices(time=now, source=self.name, vendor=reading.vendor)
             health = self._health[reading.vendor]
+            if reading.library_only and not health.known():
+                yield LibraryWithoutDevices(time=now, source=self.name, vendor=reading.vendor)
             for problem in health.take(reading, since_hit=not self._hit_during_survey):
-                yield DeviceFault(
-                    time=now,
-                    source=self.name,
-                    vendor=reading.vendor,
-                    device=problem.device,
-                    code=problem.code,
-                    cause=problem.cause,
-                    summary=problem.summary,
-                    action=problem.action,
-                    text=problem.text,
-                    aliases=health.known().get(problem.device, ()),
-                )
+                details = {name: value for name, value in vars(problem).items() if name != "count"}
+                names = health.known().get(problem.device, ())
+                yield DeviceFault(time=now, source=self.name, vendor=reading.vendor, aliases=names, **details)
         driver = next((reading.driver for reading in readings if reading.driver), None)
         if driver and driver != self._driver:
             self._driver = driver

@@ -1,21 +1,40 @@
-"""One run of the helper process, under a deadline."""
+"""One look at every vendor's devices, by a helper process under a deadline."""
 
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Protocol
 
 import msgspec
 
-from rayvitals.causes import Cause
+from rayvitals.causes import Cause, Vendor
+from rayvitals.sources.devices import amd, ascend, nvidia
 from rayvitals.sources.devices.child import Child
 from rayvitals.sources.devices.reading import Problem, Reading
-from rayvitals.sources.devices.vendors import VENDORS
 
-# Without persistence mode, a healthy NVML takes a few seconds for each GPU.
-DEADLINE_SECONDS = 60.0
+
+class VendorModule(Protocol):
+    TOOL: str
+    #: A glob below the root.
+    DEVICE_FILES: str
+
+    def read(self, root: Path) -> Reading:
+        """May hang, or end the process."""
+
+
+VENDORS: dict[Vendor, VendorModule] = {Vendor.NVIDIA: nvidia, Vendor.ASCEND: ascend, Vendor.AMD: amd}
+
+
+def read_every_vendor(root: str) -> Iterator[Reading]:
+    for vendor, module in VENDORS.items():
+        try:
+            yield module.read(Path(root))
+        except Exception as error:
+            yield Reading(vendor, obstacle=f"Could not use {module.TOOL}: {error!r}")
 
 
 class Survey(Child):
     def __init__(self, root: Path) -> None:
-        super().__init__("rayvitals.sources.devices.helper", str(root.absolute()))
+        super().__init__(read_every_vendor, str(root.absolute()))
 
     def readings(self, deadline: float) -> list[Reading]:
         """Call when it has finished or the deadline has passed. Ends the helper."""
@@ -27,7 +46,7 @@ class Survey(Child):
         vendor, module = list(VENDORS.items())[len(readings)]
         if not self.lines:
             return [Reading(vendor, obstacle=f"The helper process did not start (status {status}).")]
-        tool, code = module.TOOL.replace("nvml", "NVML"), module.TOOL.replace("-", "_")
+        tool, code = module.TOOL, module.TOOL.lower().replace("-", "_")
         if hung:
             problem = Problem(
                 code=f"{code}_hang",

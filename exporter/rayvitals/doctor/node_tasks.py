@@ -1,12 +1,43 @@
-"""One rank of the trial group. Its text is run with `python -c`, and prints how far it has come."""
+"""What runs on each node. A node may lack this package, so the tasks travel by value.
+
+Run with `python -c`, this text is one rank of the trial group, and prints how far it has come.
+"""
 
 import datetime
 import importlib.util
+import json
 import os
 import socket
+import subprocess
 import sys
 import threading
 import time
+
+
+def run_python(arguments: list[str], deadline: float) -> tuple[int | None, str, str]:
+    """Status (None if it ran out of time), output and errors of a Python in this worker's environment."""
+    child = subprocess.Popen(
+        [sys.executable, *arguments], stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
+    try:
+        output, errors = child.communicate(timeout=deadline)
+    except subprocess.TimeoutExpired as late:
+        output, errors = late.stdout or b"", late.stderr or b""
+    finally:
+        # Not waited for: a process that is stuck in a driver may never end.
+        status = child.poll()
+        child.kill()
+    return status, output.decode(errors="replace"), errors.decode(errors="replace")[-2000:]
+
+
+def installed(*modules: str) -> list[str]:
+    return [module for module in modules if importlib.util.find_spec(module)]
+
+
+def unused_port() -> int:
+    with socket.socket() as listener:
+        listener.bind(("", 0))
+        return int(listener.getsockname()[1])
 
 
 def say(kind: str, text: object) -> None:
@@ -30,7 +61,7 @@ def reach(master: str, port: int, deadline: float) -> None:
             time.sleep(0.2)
 
 
-def main(backend: str, master: str, port: int, rank: int, size: int, deadline: float) -> None:
+def be_a_rank(backend: str, master: str, port: int, rank: int, size: int, deadline: float) -> None:
     say("step", "import")
     import torch
     import torch.distributed as dist
@@ -62,9 +93,7 @@ def main(backend: str, master: str, port: int, rank: int, size: int, deadline: f
 
 if __name__ == "__main__":
     try:
-        main(
-            sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4]), int(sys.argv[5]), float(sys.argv[6])
-        )
+        be_a_rank(*json.loads(sys.argv[1]))
     except Exception as error:
         say("error", f"{type(error).__name__}: {error}")
     os._exit(0)
