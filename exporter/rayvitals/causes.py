@@ -1,6 +1,6 @@
 """The closed sets that appear in labels and in `explain --json`. Their values may only grow."""
 
-from enum import Enum
+from enum import Enum, EnumMeta
 from typing import Any, NamedTuple
 
 
@@ -50,8 +50,17 @@ class _Traits(NamedTuple):
     after_device: bool = False
 
 
-class Cause(Label):
-    """The table of causes. A row holds the value, the traits, the meaning and the advice.
+class _NamedRows(EnumMeta):
+    """Starts each row with its name in lower case, since an enum's `__new__` is not told the name."""
+
+    def __new__(cls, name: str, bases: tuple[type, ...], body: Any) -> "_NamedRows":
+        rows = {key: (key.lower(), *row) for key, row in body.items() if key.isupper()}
+        dict.update(body, rows)
+        return super().__new__(cls, name, bases, body)
+
+
+class Cause(Label, metaclass=_NamedRows):
+    """The table of causes. A row holds the traits, the meaning and the advice.
 
     The rows are in order of precedence: a cause can bring about those below it, and is seldom
     brought about by them.
@@ -80,7 +89,6 @@ class Cause(Label):
         return cause
 
     DEVICE_HARDWARE_FAULT = (
-        "device_hardware_fault",
         _Traits(Family.DEVICE, "RayDeviceHardwareFault", blame=Blame.HOST, after_device=True),
         "The device has a memory or link fault, hangs, or is lost.",
         "Drain the node, keep its kernel log, and reset the device or reboot. If the fault returns, have the "
@@ -88,207 +96,176 @@ class Cause(Label):
     )
     # Exhausted resources and wrong installations surface as almost any other error.
     SHM_EXHAUSTED = (
-        "shm_exhausted",
         _Traits(Family.RESOURCE, "RayResourceExhausted", blame=Blame.HOST),
         "Shared memory (/dev/shm) ran out.",
         "Enlarge /dev/shm: docker run --shm-size, or an emptyDir with medium: Memory in Kubernetes.",
     )
     DISK_FULL = (
-        "disk_full",
         _Traits(Family.RESOURCE, "RayResourceExhausted", blame=Blame.HOST),
         "A disk or its quota is full.",
         "Check df -h and df -i. Free space, keep fewer checkpoints, or move Ray's --temp-dir and its spilled "
         "objects to a larger disk.",
     )
     DEVICE_DRIVER_MISMATCH = (
-        "device_driver_mismatch",
         _Traits(Family.DEVICE_INIT, "RayDeviceInitFailed", blame=Blame.HOST),
         "The device driver is too old, or differs from its libraries.",
         "Upgrade the driver, or install a framework build for the version that the driver supports. After a "
         "driver upgrade, reboot the node.",
     )
     DEVICE_FORKED = (
-        "device_forked",
         _Traits(Family.DEVICE_INIT, "RayDeviceInitFailed", blame=Blame.JOB),
         "The device was used in a child forked after it was initialised.",
         'Start children with "spawn" (for a DataLoader, multiprocessing_context="spawn"), or keep device '
         "work out of them.",
     )
     DEVICE_ARCH_MISMATCH = (
-        "device_arch_mismatch",
         _Traits(Family.DEVICE_INIT, "RayDeviceInitFailed", blame=Blame.HOST),
         "The build has no kernels for this device.",
         "Install a build for this device's architecture, or rebuild with it in TORCH_CUDA_ARCH_LIST or "
         "PYTORCH_ROCM_ARCH.",
     )
     COLLECTIVE_DUPLICATE_DEVICE = (
-        "collective_duplicate_device",
         _Traits(Family.COLLECTIVE, "RayCollectiveMisconfigured"),
         "Two ranks share one device.",
         "Give each rank a whole device, and select it before the first collective, as in "
         "torch.cuda.set_device(ray.train.torch.get_device()).",
     )
     DEVICE_BUSY = (
-        "device_busy",
         _Traits(Family.DEVICE_INIT, "RayDeviceInitFailed", blame=Blame.HOST, after_device=True),
         "The device is taken, or in exclusive mode.",
         "Find the process that holds it (nvidia-smi). To share a GPU, run nvidia-smi -c DEFAULT.",
     )
     RESOURCE_LIMIT = (
-        "resource_limit",
         _Traits(Family.RESOURCE, "RayResourceExhausted"),
         "A process ran out of files, threads or pids.",
         "Raise ulimit -n, ulimit -u or the cgroup's pids.max, or start fewer workers with --num-cpus.",
     )
     VERSION_MISMATCH = (
-        "version_mismatch",
         _Traits(Family.RAY, "RayWorkerStartFailing"),
         "Ray or Python differs between processes.",
         "Use the same Ray and Python versions on the driver and on every node.",
     )
     RAY_OOM_KILL = (
-        "ray_oom_kill",
         _Traits(Family.RESOURCE, "RayWorkerOutOfMemory"),
         "Ray's memory monitor killed a worker because the node was nearly out of memory.",
         "Run fewer tasks at once (raise num_cpus or memory for each), use less memory in each, or use larger "
         "nodes. Ray's message lists the largest processes.",
     )
     KERNEL_OOM_KILL = (
-        "kernel_oom_kill",
         _Traits(Family.RESOURCE, "RayWorkerOutOfMemory"),
         "The kernel killed a process because its node or cgroup ran out of memory.",
         "Raise the limit (the pod's memory limit, Slurm's --mem) or use less. The object store and /dev/shm "
         "count towards it.",
     )
     DEVICE_OOM = (
-        "device_oom",
         _Traits(Family.DEVICE, "RayWorkerOutOfMemory"),
         "Device memory ran out.",
         "Lower the batch size or sequence length, shard or checkpoint the model, and look for other "
         "processes on the device: a fractional num_gpus does not limit memory.",
     )
     DEVICE_KERNEL_FAULT = (
-        "device_kernel_fault",
         _Traits(Family.DEVICE, "RayWorkerCrashed", after_device=True),
         "A device kernel made an illegal access, failed an assertion or could not run.",
         "Rerun with CUDA_LAUNCH_BLOCKING=1 (ASCEND_LAUNCH_BLOCKING=1, AMD_SERIALIZE_KERNEL=3) to find the "
         "operation, and check indices and shapes. If only one device ever fails, test that device.",
     )
     HOST_ALLOC_FAILED = (
-        "host_alloc_failed",
         _Traits(Family.RESOURCE, "RayWorkerOutOfMemory"),
         "A request for host memory was refused.",
         "Check the size asked for against free memory, ulimit -v and vm.overcommit_memory.",
     )
     DEVICE_INIT_FAILED = (
-        "device_init_failed",
         _Traits(Family.DEVICE_INIT, "RayDeviceInitFailed", blame=Blame.HOST, after_device=True),
         "The device's driver or runtime would not initialise.",
         "Run nvidia-smi, npu-smi info or rocm-smi on that node. If other nodes work, drain this one, then "
         "reload its driver or reboot it.",
     )
     DEVICE_NOT_VISIBLE = (
-        "device_not_visible",
         _Traits(Family.DEVICE_INIT, "RayDeviceInitFailed", blame=Blame.HOST, after_device=True),
         "The process sees no device, or not the one that it asked for.",
         "Ask Ray for the device (num_gpus, use_gpu=True or resources), count devices from 0 inside a worker, "
         "and check that the container has the device and the framework is built for it.",
     )
     COLLECTIVE_BACKEND_MISMATCH = (
-        "collective_backend_mismatch",
         _Traits(Family.COLLECTIVE, "RayCollectiveMisconfigured"),
         "The collective backend is not built in, or cannot serve the tensors' device.",
         "Set the backend that fits the device, as in TorchConfig(backend=...): nccl for NVIDIA and AMD GPUs, "
         "hccl for Ascend NPUs, gloo for CPUs.",
     )
     OBJECT_STORE_FULL = (
-        "object_store_full",
         _Traits(Family.RESOURCE, "RayResourceExhausted"),
         "Ray's object store is full.",
         "Drop references that are no longer needed (ray memory lists them), limit tasks in flight, or raise "
         "object_store_memory.",
     )
     RUNTIME_ENV_FAILED = (
-        "runtime_env_failed",
         _Traits(Family.RAY, "RayWorkerStartFailing"),
         "A runtime environment could not be built.",
         "Read runtime_env_setup-*.log on that node, and try the same install there by hand.",
     )
     # How a process ended.
     COLLECTIVE_CRASH = (
-        "collective_crash",
         _Traits(Family.COLLECTIVE, "RayCollectiveCrashed", Kind.CRASH, after_peer=True, after_device=True),
         "A process crashed in a collective library, or while its group was set up.",
         "Rerun with NCCL_DEBUG=INFO. Compare the library, driver and network plugin versions between nodes, "
         "and try a newer library. NCCL_IB_DISABLE=1 and NCCL_P2P_DISABLE=1 narrow it down.",
     )
     COLLECTIVE_NETWORK_ERROR = (
-        "collective_network_error",
         _Traits(Family.COLLECTIVE, "RayCollectiveSetupFailed", after_peer=True),
         "The collective library found no usable interface, or its network failed.",
         "Set NCCL_SOCKET_IFNAME, GLOO_SOCKET_IFNAME or HCCL_SOCKET_IFNAME to an interface that joins all "
         "nodes, check firewalls and ibstat, and rerun with NCCL_DEBUG=INFO.",
     )
     INTERRUPTED = (
-        "interrupted",
         _Traits(Family.PROCESS, "RayUnexpectedSignal", Kind.STOP),
         "A process received SIGINT or Ctrl-C.",
         "If nobody pressed Ctrl-C, look for a process that shares its terminal or process group.",
     )
     TERMINATED = (
-        "terminated",
         _Traits(Family.PROCESS, "RayUnexpectedSignal", Kind.STOP, after_peer=True),
         "A process was told to stop: SIGTERM, SIGHUP, a time limit or an eviction.",
         "Ask the scheduler why (kubectl describe pod, sacct), and checkpoint so that the job can resume.",
     )
     RAY_CHECK_FAILED = (
-        "ray_check_failed",
         _Traits(Family.RAY, "RayWorkerCrashed"),
         "One of Ray's own assertions failed.",
         "Search Ray's issues for the check's text, and try a newer Ray. Keep the session's logs for a "
         "report.",
     )
     AGENT_DIED = (
-        "agent_died",
         _Traits(Family.RAY, "RayDaemonDied", Kind.LOSS),
         "Ray's dashboard agent or runtime-env agent died, which ends its raylet.",
         "Read dashboard_agent.log and runtime_env_agent.log on that node. Check for a taken port, and the "
         "versions of grpcio and aiohttp.",
     )
     NATIVE_CRASH = (
-        "native_crash",
         _Traits(Family.PROCESS, "RayWorkerCrashed", Kind.CRASH, after_peer=True, after_device=True),
         "Native code crashed.",
         "Check the version of the library in the top frame, and that it was built for the installed "
         "packages. With ulimit -c unlimited the next crash leaves a core file.",
     )
     KILLED = (
-        "killed",
         _Traits(Family.PROCESS, "RayUnexpectedSignal", Kind.STOP, after_peer=True),
         "A process received SIGKILL, with no sign that memory ran out.",
         "Look in dmesg -T, kubectl describe pod or sacct for an OOM kill, a failed probe or a forced stop.",
     )
     LOG_MONITOR_FAILED = (
-        "log_monitor_failed",
         _Traits(Family.RAY, "RayDaemonDied", Kind.LOSS),
         "Ray's log monitor died.",
         "Workers' output no longer reaches the driver. Read log_monitor.log on that node.",
     )
     APPLICATION_ERROR = (
-        "application_error",
         _Traits(Family.PROCESS, None, blame=Blame.JOB, after_peer=True, after_device=True),
         "The job's own code raised an exception.",
         "Start from the innermost frame of the traceback that is in your code.",
     )
     EXITED = (
-        "exited",
         _Traits(Family.PROCESS, "RayWorkerCrashed", Kind.STOP, after_peer=True, after_device=True),
         "A worker ended itself unasked.",
         "Look for sys.exit, os._exit or exit() in the task and its libraries (argparse calls it). Raise an "
         "exception instead.",
     )
     COLLECTIVE_RENDEZVOUS_FAILED = (
-        "collective_rendezvous_failed",
         _Traits(Family.COLLECTIVE, "RayCollectiveSetupFailed", Kind.WAIT, after_peer=True),
         "The ranks never met.",
         "Check that every rank started with the same world size, and that every node reaches MASTER_ADDR on "
@@ -296,53 +273,45 @@ class Cause(Label):
     )
     # What the survivors notice.
     GCS_UNREACHABLE = (
-        "gcs_unreachable",
         _Traits(Family.RAY, "RayDaemonDied", Kind.LOSS),
         "Ray's GCS died or cannot be reached.",
         "Check that the head is up and its GCS port is open to this node, and read gcs_server.out there.",
     )
     NODE_LOST = (
-        "node_lost",
         _Traits(Family.RAY, "RayNodeLost", Kind.LOSS),
         "A raylet died, or its node was marked dead.",
         "Collect raylet.out and the kernel log from that node, and see whether it was preempted, rebooted or "
         "cut off.",
     )
     WORKER_START_FAILED = (
-        "worker_start_failed",
         _Traits(Family.RAY, "RayWorkerStartFailing", Kind.LOSS),
         "A worker could not start and register.",
         "Read raylet.err and the worker's .err file. On a slow file system, raise "
         "RAY_worker_register_timeout_seconds or start fewer workers at once.",
     )
     COLLECTIVE_TIMEOUT = (
-        "collective_timeout",
         _Traits(Family.COLLECTIVE, "RayCollectiveSetupFailed", Kind.WAIT, after_peer=True, after_device=True),
         "A collective timed out, and nothing says why.",
         "Look at the rank that did not report the timeout (py-spy dump). All ranks must make the same calls "
         "in the same order. TORCH_NCCL_TRACE_BUFFER_SIZE=2000 records those calls.",
     )
     COLLECTIVE_STALLED = (
-        "collective_stalled",
         _Traits(Family.COLLECTIVE, "RayCollectiveStalled", Kind.WAIT, blame=Blame.PEER, after_peer=True),
         "A group's setup has waited past the threshold.",
         "Find the rank that is not waiting, and see whether it was scheduled and where it is (py-spy dump).",
     )
     DASHBOARD_DIED = (
-        "dashboard_died",
         _Traits(Family.RAY, "RayDaemonDied", Kind.LOSS),
         "Ray's dashboard died or did not start.",
         "The jobs and state APIs are down with it. Read dashboard.log and dashboard.err on the head.",
     )
     UNKNOWN = (
-        "unknown",
         _Traits(Family.PROCESS, "RayWorkerCrashed", Kind.LOSS, after_peer=True, after_device=True),
         "Something died, and there is no evidence of why.",
         "Collect the session's logs folder and dmesg -T from that node, and kubectl describe pod or sacct, "
         "and pass them to rayvitals explain. With RAYVITALS=1 the next failure is recorded as it happens.",
     )
     COLLECTIVE_PEER_LOST = (
-        "collective_peer_lost",
         _Traits(Family.COLLECTIVE, None, Kind.LOSS, blame=Blame.PEER, after_peer=True),
         "Another rank went away.",
         "This rank is a victim. Read the output and the kernel log of the rank that ended first.",
