@@ -118,7 +118,8 @@ def test_a_torn_line_loses_only_itself(read):
 def test_a_cut_off_archive_gives_what_came_before_the_cut(read):
     report = read(tar({"a": CRASH, "b": random.Random(1).randbytes(400_000)})[:-100_000])
     assert (report.cause, report.readable) == ("native_crash", True)
-    assert "cut off" in report.problems[0]
+    [problem] = report.problems
+    assert "cut off" in problem
 
 
 @pytest.mark.parametrize(
@@ -148,6 +149,23 @@ def test_an_archive_past_the_limit_is_stopped(read, monkeypatch):
     report = read(bz2.compress(CRASH + b" " * (4 << 20)))
     assert not report.readable
     assert "limit" in report.problems[0]
+
+
+@pytest.mark.parametrize(
+    ("limit", "content"),
+    [
+        ("MAX_MEMBERS", tar({str(number): b"ok\n" for number in range(101)})),
+        ("MAX_EXPANDED", zipped({"a": b"ok\n" * 100})),
+        ("MAX_PIPED_ZIP", tar({"inner.zip": zipped({"a": CRASH})})),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_each_limit_gets_one_message(read, monkeypatch, limit, content):
+    monkeypatch.setattr(archives, limit, 100)
+    report = read(content)
+    [problem] = report.problems
+    assert "limit" in problem
+    assert not report.readable
 
 
 def test_a_session_with_a_journal_is_answered_from_it(read, tmp_path):

@@ -191,8 +191,8 @@ def test_the_verdicts_depend_neither_on_the_order_of_the_files_nor_on_the_size_o
     def verdicts(files, size):
         replay = SessionReplay(rulebook(), NAME)
         for name, text in files:
-            for start in range(0, len(text), size):
-                replay.feed(f"logs/{name}", text[start : start + size].encode())
+            chunks = [text[start : start + size].encode() for start in range(0, len(text), size)]
+            assert replay.read(f"logs/{name}", chunks)
         return {record.incident for record in replay.finish() if hasattr(record, "incident")}
 
     files = list(session.healthy().files.items())

@@ -3,15 +3,17 @@
 import bz2
 import gzip
 import io
+import itertools
 import lzma
 import re
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from datetime import datetime
-from typing import IO, cast
+from contextlib import contextmanager
+from typing import IO, Any
+
+from rayvitals.explain.report import Problems
 
 CHUNK = 1 << 20
 HEAD = 8192
@@ -24,167 +26,143 @@ RATIO_APPLIES_FROM = 128 << 20
 #: A zip's index is at its end, so one that comes through a pipe or an archive is held in memory.
 MAX_PIPED_ZIP = 64 << 20
 
-DAMAGE = (OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, UnicodeError)
+DECOMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"\xfd7zXZ\0": lzma.open, rb"BZh\d1AY": bz2.open}
+UNPACKING_ERRORS = (zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+DAMAGE = (OSError, EOFError, ValueError, RuntimeError, *UNPACKING_ERRORS)
 
 
 class PastLimit(Exception):
     pass
 
 
-@dataclass(frozen=True)
-class Entry:
-    #: With forward slashes. An archive counts as a folder.
-    name: str
-    mtime: float
-    stream: IO[bytes]
+class File:
+    """A file that is read once, in chunks. Its `head` is read ahead, and `chunks` gives that too."""
+
+    def __init__(self, name: str, chunks: Iterator[bytes], found: bool) -> None:
+        #: With forward slashes. An archive counts as a folder.
+        self.name = name
+        #: Found in a folder or an archive, rather than named by the user.
+        self.found = found
+        self.head = b""
+        while len(self.head) < HEAD and (more := next(chunks, b"")):
+            self.head += more
+        self.chunks = itertools.chain([self.head], chunks)
 
 
-class Budget:
-    """What one file may expand to, over all the archives inside it."""
+class _RawFile(io.RawIOBase):
+    def __init__(self, file: File) -> None:
+        self._chunks, self._chunk = file.chunks, io.BytesIO()
 
-    def __init__(self, on_read: Callable[[int], None]) -> None:
-        self._on_read = on_read
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        if size := self._chunk.readinto(buffer):
+            return size
+        self._chunk = io.BytesIO(next(self._chunks, b""))
+        return self._chunk.readinto(buffer)
+
+
+class Unpacker:
+    """Finds the plain files in one input. The limits apply to all the archives inside it together."""
+
+    def __init__(self, name: str, stream: Any, problems: Problems, on_read: Callable[[int], None]) -> None:
+        self._name, self._stream, self._problems, self._on_read = name, stream, problems, on_read
         self._stored = self._expanded = self._members = 0
+        self._cut_short = False
 
-    def stored(self, size: int) -> None:
+    def files(self, found: bool) -> Iterator[File]:
+        """Each must be read before the next is asked for."""
+        return self._unpack(File(self._name, self._chunks(self._name, self._stream, self._store), found), 0)
+
+    def _unpack(self, file: File, depth: int) -> Iterator[File]:
+        with self._reporting(file.name):
+            if depth > MAX_DEPTH:
+                raise PastLimit(f"has archives nested more than {MAX_DEPTH} deep")
+            stream = io.BufferedReader(_RawFile(file))
+            if file.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
+                inner = self._zip_members(file.name, stream, in_place=not depth and self._stream.seekable())
+            elif file.head[257:262] == b"ustar":
+                inner = self._tar_members(file.name, stream)
+            elif magic := next((magic for magic in DECOMPRESSORS if re.match(magic, file.head)), None):
+                name = re.sub(r"\.(gz|bz2|xz)$", "", file.name)
+                chunks = self._chunks(name, DECOMPRESSORS[magic](stream), self._expand)
+                inner = iter([File(name, chunks, file.found)])
+            else:
+                yield file
+                return
+            for member in inner:
+                yield from self._unpack(member, depth + 1)
+
+    def _tar_members(self, name: str, stream: IO[bytes]) -> Iterator[File]:
+        with tarfile.open(fileobj=stream, mode="r|", bufsize=1 << 16) as archive:
+            while member := archive.next():
+                # tarfile remembers every header, even when it streams.
+                archive.members.clear()  # type: ignore[attr-defined]
+                self._admit(member.size)
+                if member.isfile():
+                    # The holes of a sparse member pass through no decompressor that would count them.
+                    count = self._expand if member.issparse() else lambda size: None
+                    path = f"{name}/{member.name}"
+                    yield File(path, self._chunks(path, archive.extractfile(member), count), found=True)
+
+    def _zip_members(self, name: str, stream: IO[bytes], in_place: bool) -> Iterator[File]:
+        seekable = self._stream if in_place else io.BytesIO(stream.read(MAX_PIPED_ZIP))
+        if not in_place and stream.read(1):
+            raise PastLimit(f"has a piped or nested zip of more than {MAX_PIPED_ZIP >> 20} MiB")
+        with zipfile.ZipFile(seekable) as archive:
+            for member in archive.infolist():
+                self._admit(member.file_size)
+                if in_place:
+                    self._store(member.compress_size)
+                path = f"{name}/" + member.filename.replace("\\", "/")
+                if member.flag_bits & 1:
+                    self._problems.reject(f"{path}: it is encrypted.")
+                    continue
+                with self._reporting(path), archive.open(member) as content:
+                    yield File(path, self._chunks(path, content, self._expand), found=True)
+
+    def _chunks(self, name: str, stream: Any, count: Callable[[int], None]) -> Iterator[bytes]:
+        size = HEAD
+        with self._reporting(name):
+            # Unlike read, read1 hands over what came before the damage in a cut-off file.
+            while chunk := stream.read1(size):
+                count(len(chunk))
+                yield chunk
+                size = CHUNK
+
+    def _store(self, size: int) -> None:
         self._stored += size
         self._on_read(size)
 
-    def expanded(self, size: int) -> None:
+    def _expand(self, size: int) -> None:
         self._expanded += size
-        self.expect(0)
-        if self._expanded > max(RATIO_APPLIES_FROM, self._stored * MAX_RATIO):
-            raise PastLimit(f"expands more than {MAX_RATIO}-fold, which is the limit")
+        self._check_limits()
 
-    def expect(self, size: int) -> None:
-        if self._expanded + size > MAX_EXPANDED:
-            raise PastLimit(f"expands to more than {MAX_EXPANDED >> 30} GiB, which is the limit")
-
-    def member(self) -> None:
+    def _admit(self, size: int) -> None:
         self._members += 1
+        self._check_limits(size)
+
+    def _check_limits(self, expected: int = 0) -> None:
         if self._members > MAX_MEMBERS:
-            raise PastLimit(f"holds more than {MAX_MEMBERS:,} files, which is the limit")
+            raise PastLimit(f"holds more than {MAX_MEMBERS:,} files")
+        if self._expanded + expected > MAX_EXPANDED:
+            raise PastLimit(f"expands to more than {MAX_EXPANDED >> 30} GiB")
+        if self._expanded > max(RATIO_APPLIES_FROM, self._stored * MAX_RATIO):
+            raise PastLimit(f"expands more than {MAX_RATIO}-fold")
 
-
-class Metered(io.RawIOBase):
-    """A stream that reports what is read from it, and can show its start first."""
-
-    def __init__(self, stream: IO[bytes], on_read: Callable[[int], None] | None = None) -> None:
-        self._stream, self._on_read = stream, on_read
-        self._ahead = b""
-        self._damage: Exception | None = None
-
-    def head(self) -> bytes:
+    @contextmanager
+    def _reporting(self, name: str) -> Iterator[None]:
         try:
-            while len(self._ahead) < HEAD and (more := self._take(HEAD)):
-                self._ahead += more
+            yield
+        except PastLimit as limit:
+            self._cut_short = True
+            advice = "Unpack it and name the folder."
+            self._problems.add(f"{self._name}: the archive {limit}, which is the limit. {advice}", fatal=True)
         except DAMAGE as damage:
-            if not self._ahead:
-                raise
-            self._damage = damage
-        return self._ahead
-
-    def read(self, size: int = -1) -> bytes:
-        if self._ahead:
-            size = len(self._ahead) if size < 0 else size
-            data, self._ahead = self._ahead[:size], self._ahead[size:]
-            return data
-        if self._damage:
-            raise self._damage
-        return self._take(CHUNK if size < 0 else size)
-
-    def _take(self, size: int) -> bytes:
-        # Unlike read, read1 hands over what came before the damage in a cut-off file.
-        compressed = isinstance(self._stream, gzip.GzipFile | bz2.BZ2File | lzma.LZMAFile)
-        data = cast(io.BufferedIOBase, self._stream).read1(size) if compressed else self._stream.read(size)
-        if self._on_read:
-            self._on_read(len(data))
-        return data
-
-
-def unpack(
-    entry: Entry, budget: Budget, on_damage: Callable[[str, Exception], None], depth: int = 0
-) -> Iterator[Entry]:
-    """The plain files in `entry`, or itself. Each must be read before the next is asked for."""
-    if depth > MAX_DEPTH:
-        raise PastLimit(f"has archives nested more than {MAX_DEPTH} deep, which is the limit")
-    metered = Metered(entry.stream, None if depth else budget.stored)
-    stream = cast(IO[bytes], metered)
-    try:
-        head = metered.head()
-        if head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
-            seekable = entry.stream if depth == 0 and entry.stream.seekable() else _in_memory(stream)
-            inner = _zip_members(replace(entry, stream=seekable), budget, on_damage, counted=depth > 0)
-        elif head[257:262] == b"ustar":
-            inner = _tar_members(replace(entry, stream=stream), budget)
-        elif expanding := _decompressor(head, stream):
-            name = re.sub(r"\.(gz|bz2|xz)$", "", entry.name)
-            inner = iter([Entry(name, entry.mtime, cast(IO[bytes], Metered(expanding, budget.expanded)))])
-        else:
-            yield replace(entry, stream=stream)
-            return
-        for member in inner:
-            yield from unpack(member, budget, on_damage, depth + 1)
-    except DAMAGE as damage:
-        on_damage(entry.name, damage)
-
-
-def _decompressor(head: bytes, stream: IO[bytes]) -> IO[bytes] | None:
-    if head.startswith(b"\x1f\x8b"):
-        return cast(IO[bytes], gzip.GzipFile(fileobj=stream, mode="rb"))
-    if head.startswith(b"\xfd7zXZ\0"):
-        return lzma.LZMAFile(stream)
-    return bz2.BZ2File(stream) if re.match(rb"BZh\d1AY&SY", head) else None
-
-
-def _tar_members(entry: Entry, budget: Budget) -> Iterator[Entry]:
-    with tarfile.open(fileobj=entry.stream, mode="r|", bufsize=1 << 16) as archive:
-        while member := archive.next():
-            # tarfile remembers every header, even when it streams.
-            archive.members.clear()  # type: ignore[attr-defined]
-            budget.member()
-            budget.expect(member.size)
-            if member.isfile() and (stream := archive.extractfile(member)):
-                # The holes of a sparse member pass through no decompressor that would count them.
-                metered = Metered(stream, budget.expanded if member.issparse() else None)
-                yield Entry(f"{entry.name}/{member.name}", member.mtime, cast(IO[bytes], metered))
-
-
-def _zip_members(
-    entry: Entry, budget: Budget, on_damage: Callable[[str, Exception], None], counted: bool
-) -> Iterator[Entry]:
-    try:
-        archive = zipfile.ZipFile(entry.stream)
-    except (NotImplementedError, ValueError) as error:
-        raise zipfile.BadZipFile(error) from error
-    with archive:
-        members = [member for member in archive.infolist() if not member.is_dir()]
-        budget.expect(sum(member.file_size for member in members))
-        for member in members:
-            budget.member()
-            name = f"{entry.name}/" + member.filename.replace("\\", "/")
-            if not counted:
-                budget.stored(member.compress_size)
-            try:
-                stream = archive.open(member)
-            except (RuntimeError, ValueError, *DAMAGE) as error:
-                on_damage(name, ValueError("it is encrypted") if member.flag_bits & 1 else error)
-                continue
-            with stream:
-                yield Entry(name, _zip_time(member), cast(IO[bytes], Metered(stream, budget.expanded)))
-
-
-def _zip_time(member: zipfile.ZipInfo) -> float:
-    try:
-        return datetime(*member.date_time).timestamp()
-    except ValueError:
-        return 0.0
-
-
-def _in_memory(stream: IO[bytes]) -> IO[bytes]:
-    held = io.BytesIO()
-    while chunk := stream.read(CHUNK):
-        if held.tell() + len(chunk) > MAX_PIPED_ZIP:
-            raise PastLimit(f"has a piped or nested zip of more than {MAX_PIPED_ZIP >> 20} MiB, the limit")
-        held.write(chunk)
-    return held
+            # What was cut short looks damaged to the layers above it too.
+            if not self._cut_short:
+                self._problems.reject(
+                    f"{name}: it is corrupt or cut off, and was not read to its end ({damage})."
+                )
+            self._cut_short |= isinstance(damage, EOFError)

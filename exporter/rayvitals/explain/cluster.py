@@ -5,13 +5,13 @@ import os
 import queue
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import Any
 
 from rayvitals import journal
 from rayvitals.explain.archives import CHUNK
-from rayvitals.explain.journals import JournalReader
 from rayvitals.explain.reading import Reading
 from rayvitals.explain.report import UnreadNode
 
@@ -37,6 +37,7 @@ class Dashboard:
             raise ClusterError(f"no answer within {CONNECT_SECONDS} s") from None
         if isinstance(self._client, BaseException):
             raise ClusterError(_reason(self._client))
+        self._deadline = time.monotonic() + CLUSTER_SECONDS
 
     def nodes(self) -> list[dict[str, Any]]:
         return list(self._result("nodes", limit=MAX_NODES)["result"])
@@ -46,76 +47,54 @@ class Dashboard:
         listed = self._result("logs", node_id=node_id, glob=f"{journal.FOLDER}/journal-{node_id}*.jsonl")
         return sorted(name for names in listed.values() for name in names)
 
-    def download(self, node_id: str, name: str, on_chunk: Callable[[bytes], None]) -> None:
+    def download(self, node_id: str, name: str) -> Iterator[bytes]:
         # Without the format, older releases put a status byte before each chunk.
         with self._get("logs/file", node_id=node_id, filename=name, lines=-1, format="text") as response:
-            try:
-                for chunk in response.iter_content(CHUNK):
-                    on_chunk(chunk)
-            except OSError as error:
-                raise ClusterError(_reason(error)) from error
+            for chunk in response.iter_content(CHUNK):
+                self._check_deadline()
+                yield chunk
 
     def _result(self, endpoint: str, **query: object) -> Any:
         with self._get(endpoint, **query) as response:
             try:
                 return response.json()["data"]["result"]
-            except (OSError, ValueError, KeyError, TypeError) as error:
+            except (ValueError, KeyError, TypeError) as error:
                 raise ClusterError("the answer is not that of a Ray dashboard") from error
 
-    def _get(self, endpoint: str, **query: object) -> Any:
+    @contextmanager
+    def _get(self, endpoint: str, **query: object) -> Iterator[Any]:
+        self._check_deadline()
+        params = {**query, "timeout": REQUEST_SECONDS}
         try:
             # The public get_log sets no timeout on its request, and takes no dashboard URL.
-            response = self._client._do_request(
-                "GET",
-                f"/api/v0/{endpoint}",
-                params={**query, "timeout": REQUEST_SECONDS},
-                timeout=REQUEST_SECONDS + 2,
-                stream=True,
-            )
-            if response.status_code != 200:
-                raise ClusterError(f"HTTP {response.status_code}: {_reason(response.text)}")
-        except ClusterError:
-            raise
+            with self._client._do_request(
+                "GET", f"/api/v0/{endpoint}", params=params, timeout=REQUEST_SECONDS + 2, stream=True
+            ) as response:
+                if response.status_code != 200:
+                    raise ClusterError(f"HTTP {response.status_code}: {response.text}")
+                yield response
         except Exception as error:  # Each release of Ray raises types of its own.
             raise ClusterError(_reason(error)) from error
-        return response
+
+    def _check_deadline(self) -> None:
+        if time.monotonic() > self._deadline:
+            raise ClusterError(f"the {CLUSTER_SECONDS} s allowed for the cluster ran out")
 
 
 def read_cluster(reading: Reading, dashboard: Dashboard, state_dir: str | None) -> list[UnreadNode]:
     """Returns the nodes that neither Ray nor the state folder could answer for."""
-    deadline = time.monotonic() + CLUSTER_SECONDS
-    lock = threading.Lock()
-
-    def check_deadline() -> None:
-        if time.monotonic() > deadline:
-            raise ClusterError(f"the {CLUSTER_SECONDS} s allowed for the cluster ran out")
-
-    def read_journal(node_id: str, name: str) -> None:
-        reader = JournalReader(reading.history, name)
-
-        def feed(chunk: bytes) -> None:
-            check_deadline()
-            with lock:
-                reader.feed(chunk)
-
-        dashboard.download(node_id, name, feed)
-        with lock:
-            if loss := reader.finish():
-                reading.problems.add(loss)
-        # Ray may answer 200 and put its error in the body.
-        if loss and not reader.records:
-            raise ClusterError(f"Ray did not return a readable {name}")
 
     def read_node(node: dict[str, Any]) -> UnreadNode | None:
         try:
             if node["state"] != "ALIVE":
                 raise ClusterError("the node is dead; set RAYVITALS_STATE_DIR to keep journals off the node")
-            check_deadline()
             names = dashboard.journals(node["node_id"])
             if not names:
                 raise ClusterError("it has no journal; start Ray there with RAYVITALS=1")
             for name in names:
-                read_journal(node["node_id"], name)
+                # Ray may answer 200 and put its error in the body.
+                if not reading.read_journal(name, dashboard.download(node["node_id"], name)):
+                    raise ClusterError(f"Ray did not return a readable {name}")
         except ClusterError as error:
             return UnreadNode(node["node_ip"], node["node_id"], str(error))
         return None

@@ -28,23 +28,25 @@ class JournalReader:
         self._history, self._name = history, name
         self._node = UNNAMED
         self._rest = b""
-        self._overlong = False
         self._lines = self._bad = 0
         self._first_bad = ""
         self.records = 0
 
     def feed(self, data: bytes) -> None:
-        *lines, self._rest = (self._rest + data).split(b"\n")
+        *lines, rest = (self._rest + data).split(b"\n")
+        # Memory stays bounded, and what is kept of an overlong line is still too long to pass.
+        self._rest = rest[: MAX_LINE + 1]
         for line in lines:
-            self._line(line)
-        if len(self._rest) > MAX_LINE:
-            self._rest, self._overlong = b"", True
+            self._lines += 1
+            if len(line) > MAX_LINE:
+                self._lose(f"longer than {MAX_LINE >> 20} MiB")
+            elif line.strip() and not self._decode(line) and (start := line.rfind(b'{"rayvitals":')) > 0:
+                # A writer that was killed in mid-line leaves its successor's first record glued on.
+                self._decode(line[start:])
 
     def finish(self) -> str | None:
         """A message if lines were lost."""
-        if self._rest or self._overlong:
-            self._line(self._rest)
-            self._rest = b""
+        self.feed(b"\n")
         if not self._bad:
             return None
         lines = "lines" if self._bad > 1 else "line"
@@ -57,25 +59,13 @@ class JournalReader:
         else:
             self._history.add(self._node, record)
 
-    def _line(self, line: bytes) -> None:
-        self._lines += 1
-        if self._overlong:
-            self._overlong = False
-            self._lose(f"longer than {MAX_LINE >> 20} MiB")
-        elif line.strip() and not self._decode(line):
-            # A writer that was killed in mid-line leaves its successor's first record glued on.
-            start = line.rfind(b'{"rayvitals":')
-            if start > 0:
-                self._decode(line[start:])
-
     def _decode(self, line: bytes) -> bool:
         try:
-            record = journal.decode(line)
+            if record := journal.decode(line):
+                self.add(record)
         except journal.UnreadableRecord as error:
             self._lose(str(error)[:200])
             return False
-        if record is not None:
-            self.add(record)
         return True
 
     def _lose(self, reason: str) -> None:

@@ -1,16 +1,18 @@
 """Sends each input to the reader for its kind, and gathers what they find."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from rayvitals.diagnosis.cluster.history import History
 from rayvitals.diagnosis.cluster.linking import news_in
 from rayvitals.diagnosis.cluster.verdict import conclude
-from rayvitals.explain.inputs import Inputs, Problems, Text
+from rayvitals.explain.archives import File
+from rayvitals.explain.inputs import Inputs
 from rayvitals.explain.journals import JournalReader, is_journal, is_reformatted_journal
-from rayvitals.explain.report import Report, UnreadNode
+from rayvitals.explain.report import Problems, Report, UnreadNode
 from rayvitals.explain.session_layout import CONSOLE, locate
 from rayvitals.incident import Incident
 from rayvitals.masking import mask
@@ -24,14 +26,6 @@ if TYPE_CHECKING:
 MAX_CONSOLE_INCIDENTS = 20_000
 
 
-@dataclass
-class SessionLogs:
-    """An archive may hold a session's journal after its logs, so what these say is held until the end."""
-
-    replay: "SessionReplay"
-    consoles: list[list[Incident]] = field(default_factory=list)
-
-
 class Reading:
     def __init__(self, settings: Settings, on_read: Callable[[int], None] = lambda size: None) -> None:
         self.history = History()
@@ -40,10 +34,11 @@ class Reading:
         self._inputs = Inputs(self.problems, on_read)
         self._consoles: list[list[Incident]] = []
         self._console_incidents = 0
-        self._sessions: dict[str, SessionLogs] = {}
+        #: An archive may hold a session's journal after its logs, so what these say is held until the end.
+        self._sessions: dict[str, SessionReplay] = {}
         self._journaled: set[str] = set()
         self._files = 0
-        self._bad_journal = False
+        self._lock = threading.Lock()
 
     @cached_property
     def _rulebook(self) -> "Rulebook":
@@ -59,7 +54,7 @@ class Reading:
         for text in self._inputs.texts(path):
             place = locate(text.name) if text.found else None
             if is_journal(text.head):
-                if self._read_journal(text) and place:
+                if self.read_journal(text.name, text.chunks) and place:
                     self._journaled.add(place[0])
                     self._sessions.pop(place[0], None)
             elif is_reformatted_journal(text.head):
@@ -77,19 +72,18 @@ class Reading:
         self._finish_sessions()
         for what in sorted(self.history.overflowed):
             self.problems.add(f"There are too many {what} to hold, so the later ones were left out.")
-        rejected = self._inputs.rejected or self._bad_journal
         return Report(
             **vars(conclude(self.history, self._consoles)),
             files_read=self._files,
             unread_nodes=tuple(replace(node, reason=mask(node.reason)) for node in unread_nodes),
             problems=tuple(map(mask, self.problems.messages())),
-            readable=not self.problems.fatal and not (rejected and not self._files),
+            readable=not self.problems.fatal and not (self.problems.rejected and not self._files),
         )
 
     def _finish_sessions(self) -> None:
         journaled = {node_id for _, node_id in self.history.nodes if node_id}
         for name, session in self._sessions.items():
-            records = session.replay.finish()
+            records = session.finish()
             # The journal may have come from elsewhere, such as the state folder.
             if any(isinstance(record, Node) and record.node_id in journaled for record in records):
                 continue
@@ -99,17 +93,19 @@ class Reading:
             self._consoles += filter(None, (news_in(console, records) for console in session.consoles))
         self._sessions.clear()
 
-    def _read_journal(self, text: Text) -> bool:
-        reader = JournalReader(self.history, text.name)
-        for chunk in text.chunks:
-            reader.feed(chunk)
-        if loss := reader.finish():
-            self.problems.add(loss)
-            self._bad_journal = True
-        self._files += reader.records > 0
-        return reader.records > 0
+    def read_journal(self, name: str, chunks: Iterable[bytes]) -> bool:
+        """False if it had lines and none could be read. Several threads may call this at once."""
+        reader = JournalReader(self.history, name)
+        for chunk in chunks:
+            with self._lock:
+                reader.feed(chunk)
+        with self._lock:
+            if loss := reader.finish():
+                self.problems.reject(loss)
+            self._files += reader.records > 0
+        return bool(reader.records or not loss)
 
-    def _read_console(self, text: Text, consoles: list[list[Incident]]) -> None:
+    def _read_console(self, text: File, consoles: list[list[Incident]]) -> None:
         from rayvitals.sources.console.reader import ConsoleReader
 
         reader = ConsoleReader(self._rulebook, text.name)
@@ -123,16 +119,14 @@ class Reading:
         elif incidents:
             consoles.append(incidents)
 
-    def _read_session_file(self, text: Text, folder: str, path: str) -> None:
+    def _read_session_file(self, text: File, folder: str, path: str) -> None:
         from rayvitals.explain.session import SessionReplay
 
         if folder not in self._sessions:
-            self._sessions[folder] = SessionLogs(SessionReplay(self._rulebook, folder))
+            self._sessions[folder] = SessionReplay(self._rulebook, folder)
         session = self._sessions[folder]
-        if session.replay.wants(path):
+        if session.read(path, text.chunks):
             self._files += 1
-            for chunk in text.chunks:
-                session.replay.feed(path, chunk)
         elif CONSOLE.fullmatch(path):
             self._read_console(text, session.consoles)
 

@@ -7,6 +7,33 @@ from rayvitals.diagnosis.cluster.notes import Note as Note
 from rayvitals.diagnosis.cluster.verdict import Verdict
 from rayvitals.incident import Incident
 
+MAX_PROBLEMS = 20
+
+
+class Problems:
+    """What could not be read. `fatal` means that the user did not get what they asked for."""
+
+    def __init__(self) -> None:
+        self.fatal = self.rejected = False
+        self.count = self._unlisted = 0
+        self._messages: list[str] = []
+
+    def add(self, message: str, *, fatal: bool = False) -> None:
+        self.fatal |= fatal
+        self.count += 1
+        if len(self._messages) >= MAX_PROBLEMS and not fatal:
+            self._unlisted += 1
+        elif message not in self._messages:
+            self._messages.append(message)
+
+    def reject(self, message: str) -> None:
+        """For binary or damaged input, which is fatal only if nothing else could be read."""
+        self.rejected = True
+        self.add(message)
+
+    def messages(self) -> list[str]:
+        return [*self._messages, *([f"and {self._unlisted} more problems"] if self._unlisted else [])]
+
 
 @dataclass(frozen=True)
 class UnreadNode:

@@ -1,7 +1,8 @@
 """A session folder that no agent watched, run through the agent's own readers and diagnosis."""
 
 import re
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import PurePosixPath
 
 from rayvitals import facts, journal
@@ -10,6 +11,7 @@ from rayvitals.diagnosis.node.engine import Diagnosis
 from rayvitals.diagnosis.node.state import Moment
 from rayvitals.events import Event, IncidentReported
 from rayvitals.facts import Fact, ProcessFact
+from rayvitals.incident import Incident
 from rayvitals.node import Node
 from rayvitals.rules.matching import Rulebook
 from rayvitals.settings.sources import SourceName
@@ -17,7 +19,7 @@ from rayvitals.sources.files.log_folder import OwnFile, own_file
 from rayvitals.sources.files.tail import LONGEST_LINE, Chunk
 from rayvitals.sources.output.text import ENDING_BYTES, ending_facts, output_facts
 from rayvitals.sources.ray_logs import core_log, event_logs, raylet_log
-from rayvitals.sources.ray_logs.entries import entries, last_words
+from rayvitals.sources.ray_logs.entries import Entry, entries, last_words
 
 _BACKUP = re.compile(r"\.\d+$|\.\d+(?=\.log$)")
 #: Copying a folder loses its files' times, and events are dated in another zone than logs.
@@ -30,47 +32,43 @@ _SESSION = re.compile(r"session_\d")
 _RAYLET_ENDINGS = (facts.NodeStopping, facts.RayletGaveUp, facts.Crashed, facts.OutputMatched)
 
 
-@dataclass
-class _File:
-    unended: bytes = b""
-    ending: bytes = b""
-    found: list[Fact] = field(default_factory=list)
-
-
 class SessionReplay:
     def __init__(self, rulebook: Rulebook, folder: str) -> None:
         name = PurePosixPath(folder).name
         self._unnamed = Node(session=name if _SESSION.match(name) else "", node_id="", ip="", host="")
         self._rulebook = rulebook
-        self._path = ""
-        self._file = _File()
+        #: The incidents of each console in the session.
+        self.consoles: list[list[Incident]] = []
         self._facts: list[Fact] = []
         #: Which raylet's file announced each pid, and the node that each such file is of.
         self._raylet_of: dict[int, str] = {}
         self._node_of: dict[str, Node] = {}
         self._raylet_facts: dict[str, list[Fact]] = {}
 
-    def wants(self, relative_path: str) -> bool:
-        name = _name(relative_path)
-        known = name in (event_logs.RAYLET, event_logs.GCS) or raylet_log.FILE_NAME.fullmatch(name)
-        return bool(known or own_file(name))
+    def read(self, relative_path: str, chunks: Iterable[bytes]) -> bool:
+        """False, with nothing read, if it is not a file that the agent reads."""
+        base = PurePosixPath(relative_path).name
+        name, parts = _BACKUP.sub("", base), _whole_entries(chunks)
+        own = own_file(name)
+        if own and own.kind in ("out", "err"):
+            self._read_output(own, parts, is_backup=name != base)
+        elif own:
+            for part in parts:
+                self._facts += core_log.core_facts(_entries(part), own, self._rulebook)
+        elif name in (event_logs.RAYLET, event_logs.GCS):
+            for fact in (fact for part in parts for fact in event_logs.event_facts(part)):
+                self._facts.append(replace(fact, time=_UNDATED) if isinstance(fact, ProcessFact) else fact)
+        elif raylet_log.FILE_NAME.fullmatch(name):
+            for found in filter(None, map(_entries, parts)):
+                self._read_raylet(name, found)
+        else:
+            return False
+        return True
 
     def feed(self, relative_path: str, data: bytes) -> None:
-        if relative_path != self._path:
-            self._end_file()
-            self._path = relative_path
-        data = self._file.unended + data
-        # Held back from the start of the last entry, which may go on in the next chunk.
-        cut = max(data.rfind(start, -LONGEST_LINE) for start in _ENTRY_STARTS) + 1
-        if not data.startswith((b"[", b"{")):
-            cut = cut or data.rfind(b"\n") + 1
-        if len(data) - cut >= LONGEST_LINE:
-            cut = data.rfind(b"\n", -LONGEST_LINE) + 1 or len(data)
-        self._file.unended = data[cut:]
-        self._read(data[:cut])
+        self.read(relative_path, [data])
 
     def finish(self) -> list[journal.Record]:
-        self._end_file()
         self._raylet_facts = self._raylet_facts or {"": []}
         first = min(self._raylet_facts, key=len)
         about: dict[str, list[Fact]] = {name: list(found) for name, found in self._raylet_facts.items()}
@@ -86,37 +84,19 @@ class SessionReplay:
             records += [node, *map(_without_made_up_date, diagnosis.step(dated, Moment(end, end), last=True))]
         return records
 
-    def _end_file(self) -> None:
-        file, own = self._file, own_file(_name(self._path))
-        self._read(file.unended)
-        if own is not None and own.kind == "err" and PurePosixPath(self._path).name == own.name:
-            file.found += ending_facts(file.ending, _about(own), self._rulebook)
-        self._facts += file.found
-        self._file = _File()
+    def _read_output(self, file: OwnFile, parts: Iterable[bytes], is_backup: bool) -> None:
+        about: dict[str, object] = {"time": _UNDATED, "pid": file.pid, "worker_id": file.worker_id}
+        found: list[Fact] = []
+        ending = b""
+        for part in filter(None, parts):
+            ending = (ending + part[-ENDING_BYTES:])[-ENDING_BYTES:]
+            found += output_facts(part, about, self._rulebook, file.kind == "err")
+            del found[_OUTPUT_FACTS:-_OUTPUT_FACTS]
+        if file.kind == "err" and not is_backup:
+            found += ending_facts(ending, about, self._rulebook)
+        self._facts += found
 
-    def _read(self, data: bytes) -> None:
-        name, file = _name(self._path), self._file
-        own = own_file(name)
-        if not data:
-            return
-        if own is not None and own.kind in ("out", "err"):
-            file.ending = (file.ending + data[-ENDING_BYTES:])[-ENDING_BYTES:]
-            file.found += output_facts(data, _about(own), self._rulebook, own.kind == "err")
-            del file.found[_OUTPUT_FACTS:-_OUTPUT_FACTS]
-        elif own is not None:
-            file.found += core_log.core_facts(entries(Chunk(data, 0.0), live=False), own, self._rulebook)
-        elif name in (event_logs.RAYLET, event_logs.GCS):
-            found = event_logs.event_facts(data)
-            file.found += (
-                replace(fact, time=_UNDATED) if isinstance(fact, ProcessFact) else fact for fact in found
-            )
-        else:
-            self._read_raylet(name, data)
-
-    def _read_raylet(self, name: str, data: bytes) -> None:
-        found = entries(Chunk(data, 0.0), live=False)
-        if not found:
-            return
+    def _read_raylet(self, name: str, found: list[Entry]) -> None:
         known = self._raylet_facts.setdefault(name, [])
         pid = next((entry.pid for entry in found if entry.pid), 0)
         if said := raylet_log.identity(found):
@@ -135,12 +115,23 @@ class SessionReplay:
         )
 
 
-def _name(path: str) -> str:
-    return _BACKUP.sub("", PurePosixPath(path).name)
+def _whole_entries(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """Holds back each chunk's last entry, which may go on in the next chunk."""
+    data = b""
+    for chunk in chunks:
+        data += chunk
+        cut = max(data.rfind(start, -LONGEST_LINE) for start in _ENTRY_STARTS) + 1
+        if not data.startswith((b"[", b"{")):
+            cut = cut or data.rfind(b"\n") + 1
+        if len(data) - cut >= LONGEST_LINE:
+            cut = data.rfind(b"\n", -LONGEST_LINE) + 1 or len(data)
+        yield data[:cut]
+        data = data[cut:]
+    yield data
 
 
-def _about(file: OwnFile) -> dict[str, object]:
-    return {"time": _UNDATED, "pid": file.pid, "worker_id": file.worker_id}
+def _entries(data: bytes) -> list[Entry]:
+    return entries(Chunk(data, 0.0), live=False)
 
 
 def _started(time: float, pid: int, component: Component, worker_id: str | None = None) -> Fact:
