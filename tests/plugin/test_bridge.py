@@ -1,7 +1,9 @@
+import json
+
 import pytest
 from prometheus_client import CollectorRegistry, generate_latest
 
-from rayvitals.plugin.bridge import HEARTBEAT, SNAPSHOT_PREFIX, STALE_SECONDS, Bridge, Family, encode_snapshot
+from rayvitals.plugin.bridge import HEARTBEAT, SNAPSHOT_PREFIX, STALE_SECONDS, Bridge
 from rayvitals.sinks.metrics import catalog
 from tests.sinks.sample_events import Clock
 
@@ -10,7 +12,9 @@ NAME = "rayvitals_workers"
 
 
 def snapshot(value=3, name=NAME, kind="gauge", labels=None):
-    return encode_snapshot(LABELS, [Family(NAME, kind, "Help.", [(name, labels or {}, value)])])
+    """In the format that every release sends and reads."""
+    metrics = [[NAME, kind, "Help.", [[name, labels or {}, value]]]]
+    return SNAPSHOT_PREFIX + json.dumps([LABELS, metrics]).encode() + b"\n"
 
 
 def served(bridge):

@@ -8,7 +8,7 @@ import json
 import re
 import time
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from prometheus_client import Metric
@@ -23,38 +23,18 @@ UP_HELP = "Whether the rayvitals agent on this node is running."
 _NAME = re.compile(r"rayvitals_[a-z0-9_]+")
 _LABEL = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
-Sample = tuple[str, dict[str, str], float]
 
-
-class Family(NamedTuple):
-    name: str
-    kind: str
-    help: str
-    samples: list[Sample]
-
-
-def encode_snapshot(labels: dict[str, str], families: Iterable[Family]) -> bytes:
-    """One line. `labels` are those that every series carries."""
-    return SNAPSHOT_PREFIX + json.dumps([labels, list(families)], separators=(",", ":")).encode() + b"\n"
-
-
-def as_prometheus(labels: dict[str, str], families: Iterable[Family]) -> list["Metric"]:
-    from prometheus_client import Metric
-
-    metrics = []
-    for family in families:
-        metric = Metric(family.name.removesuffix("_total"), family.help, family.kind)
-        for name, own_labels, value in family.samples:
-            metric.add_sample(name, labels | own_labels, value)
-        metrics.append(metric)
-    return metrics
+def encode_snapshot(labels: dict[str, str], metrics: Iterable["Metric"]) -> bytes:
+    """One line, which an older release's bridge may have to read. It adds `labels` to every series."""
+    listed = [(m.name, m.type, m.documentation, [sample[:3] for sample in m.samples]) for m in metrics]
+    return SNAPSHOT_PREFIX + json.dumps([labels, listed], separators=(",", ":")).encode() + b"\n"
 
 
 class Bridge:
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         self._clock = clock
         # Replaced whole, so that the scraping thread needs no lock.
-        self._snapshot: tuple[dict[str, str], list[Family]] | None = None
+        self._snapshot: tuple[dict[str, str], list[Metric]] | None = None
         self._heard: float | None = None
         self._expected: tuple[dict[str, str], float] | None = None
 
@@ -66,7 +46,9 @@ class Bridge:
         """Takes a line of the agent's output, and ignores any that is not whole and ours."""
         if line.startswith(SNAPSHOT_PREFIX):
             try:
-                self._snapshot = _decode(line.removeprefix(SNAPSHOT_PREFIX))
+                labels, listed = json.loads(line.removeprefix(SNAPSHOT_PREFIX))
+                metrics = [_checked_metric(labels, *each) for each in listed]
+                self._snapshot = (labels, [metric for metric in metrics if metric.name != UP])
             except (ValueError, TypeError, AttributeError, OverflowError, RecursionError):
                 return
         elif line.strip() != HEARTBEAT.strip():
@@ -88,24 +70,24 @@ class Bridge:
             if snapshot is None:
                 if expected is None or now < expected[1]:
                     return []
-                snapshot, heard = (_checked_labels(expected[0]), []), None
-            labels, families = snapshot
+                snapshot, heard = (expected[0], []), None
+            labels, metrics = snapshot
             up = heard is not None and now - heard < STALE_SECONDS
-            return as_prometheus(labels, [*families, Family(UP, "gauge", UP_HELP, [(UP, {}, float(up))])])
+            return [*metrics, _checked_metric(labels, UP, "gauge", UP_HELP, [(UP, {}, up)])]
         except Exception:
             return []
 
 
-def _decode(text: bytes) -> tuple[dict[str, str], list[Family]]:
-    labels, listed = json.loads(text)
-    families = []
-    for name, kind, help_text, samples in listed:
-        if kind not in ("counter", "gauge", "histogram") or not help_text.isascii():
-            raise ValueError(kind)
-        checked = [(_checked_name(each), _checked_labels(own), float(value)) for each, own, value in samples]
-        if name != UP:
-            families.append(Family(_checked_name(name), kind, help_text, checked))
-    return _checked_labels(labels), families
+def _checked_metric(labels: dict[str, str], name: str, kind: str, help_text: str, samples: Any) -> "Metric":
+    from prometheus_client import Metric
+
+    if kind not in ("counter", "gauge", "histogram") or not help_text.isascii():
+        raise ValueError(kind)
+    metric = Metric(_checked_name(name).removesuffix("_total"), help_text, kind)
+    shared = _checked_labels(labels)
+    for sample_name, own, value in samples:
+        metric.add_sample(_checked_name(sample_name), shared | _checked_labels(own), float(value))
+    return metric
 
 
 def _checked_name(name: str) -> str:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from rayvitals.plugin.bridge import Family, Sample
+from prometheus_client import Metric
 
 OTHER = "other"
 UNKNOWN = "unknown"
@@ -88,22 +88,23 @@ class Series:
         copied.values = {key: list(cells) for key, cells in self.values.items()}
         return copied
 
-    def family(self) -> Family:
+    def as_prometheus(self, shared: dict[str, str]) -> Metric:
+        """With the `shared` labels on every series."""
         definition = self.definition
-        samples: list[Sample] = []
+        metric = Metric(definition.name.removesuffix("_total"), definition.help, definition.kind)
         for key, cells in sorted(self.values.items()):
-            labels = dict(zip(definition.labels, key, strict=True))
+            labels = shared | dict(zip(definition.labels, key, strict=True))
             if not definition.buckets:
-                samples.append((definition.name, labels, cells[0]))
+                metric.add_sample(definition.name, labels, cells[0])
                 continue
             count = 0.0
             bounds = [*(str(float(bound)) for bound in definition.buckets), "+Inf"]
             for bound, inside in zip(bounds, cells, strict=False):
                 count += inside
-                samples.append((f"{definition.name}_bucket", labels | {"le": bound}, count))
-            samples.append((f"{definition.name}_count", labels, count))
-            samples.append((f"{definition.name}_sum", labels, cells[-1]))
-        return Family(definition.name, definition.kind, definition.help, samples)
+                metric.add_sample(f"{definition.name}_bucket", labels | {"le": bound}, count)
+            metric.add_sample(f"{definition.name}_count", labels, count)
+            metric.add_sample(f"{definition.name}_sum", labels, cells[-1])
+        return metric
 
 
 def _shaped(name: str, value: object) -> str:

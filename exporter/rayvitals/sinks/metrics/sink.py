@@ -75,7 +75,7 @@ class Metrics(Sink):
         return [series for series in (*found, info, sources, up) if series.values]
 
     def collect(self) -> list[Metric]:
-        return bridge.as_prometheus(self.labels, (series.family() for series in self.read()))
+        return [series.as_prometheus(self.labels) for series in self.read()]
 
     def save(self) -> Any:
         """JSON-able. Source states are left out: a new agent finds its own."""

@@ -38,7 +38,8 @@ class SnapshotPipe(BackgroundWriter, Sink):
 
     def _write(self) -> Pause:
         if self._last_woken is not None:
-            line = bridge.encode_snapshot(self._metrics.labels, (s.family() for s in self._metrics.read()))
+            metrics = [series.as_prometheus({}) for series in self._metrics.read()]
+            line = bridge.encode_snapshot(self._metrics.labels, metrics)
             try:
                 self._send(bridge.HEARTBEAT if line == self._sent else line)
                 self._sent = line
