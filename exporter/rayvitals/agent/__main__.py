@@ -25,7 +25,7 @@ def main() -> int:
         node_id=os.environ["RAYVITALS_NODE_ID"],
         ip=os.environ["RAYVITALS_NODE_IP"],
         host=printable(settings.host),
-        ray_version=ray_version(),
+        ray_version=ray_version(sys.path),
         raylet_pid=int(os.environ["RAY_RAYLET_PID"]),
     )
     port = None

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from rayvitals.agent.startup import ray_version
 from rayvitals.causes import Component
 from rayvitals.masking import printable
 from rayvitals.node import Node
@@ -56,7 +57,8 @@ def _in_process_table(blank: Node) -> Iterator[tuple[Node, int]]:
         in_session = component(words) is Component.RAYLET and given.get("session_name") == blank.session
         if in_session and _has_our_pids(pid) and _writes_to(pid, given["session_dir"], blank.session_dir):
             node = replace(blank, node_id=given["node_id"], ip=given["node_ip_address"], raylet_pid=pid)
-            yield replace(node, ray_version=blank.ray_version or _installed_version(pid, words[0])), pid
+            packages = f"/proc/{pid}/root{words[0].rpartition('/ray/core/')[0]}"
+            yield replace(node, ray_version=blank.ray_version or ray_version([packages])), pid
 
 
 def _has_our_pids(pid: int) -> bool:
@@ -71,14 +73,6 @@ def _writes_to(pid: int, its_folder: str, our_folder: str) -> bool:
     with suppress(OSError):
         return os.path.samefile(f"/proc/{pid}/root{its_folder}", our_folder)
     return True
-
-
-def _installed_version(pid: int, program: str) -> str | None:
-    with suppress(OSError):
-        packages = Path(f"/proc/{pid}/root{program.rpartition('/ray/core/')[0]}")
-        for folder in packages.glob("ray-*.dist-info"):
-            return folder.stem.removeprefix("ray-")
-    return None
 
 
 def _in_logs(blank: Node, logs: Folder) -> list[tuple[Node, int]]:

@@ -6,10 +6,6 @@ import sys
 from rayvitals.system.private_files import Folder
 
 
-def lock_name(node_id: str) -> str:
-    return f"agent-{node_id}.lock"
-
-
 def try_lock(work: Folder, name: str) -> int | None:
     """Returns the descriptor that holds the lock, or None if another process does."""
     descriptor = work.open_file(name, os.O_RDWR | os.O_CREAT)

@@ -34,30 +34,23 @@ def real_time() -> Moment:
 
 @dataclass
 class _Breakdown:
-    retry_at: float
+    detail: str
+    retry_at: float = 0.0
     reported: bool = False
-    detail: str = ""
 
 
+@dataclass
 class Loop:
-    def __init__(
-        self,
-        sources: Sequence[Source],
-        diagnosis: Diagnosis,
-        metrics: Metrics,
-        sinks: Sequence[Sink],
-        checkpoint: Checkpoint,
-        forget: Callable[[int], None],
-        clock: Callable[[], Moment] = real_time,
-    ) -> None:
-        """The first source is the one that must not wait for a batch."""
-        self.diagnosis = diagnosis
-        self.sinks = list(sinks)
-        self._sources = sources
-        self._metrics = metrics
-        self._checkpoint = checkpoint
-        self._forget = forget
-        self._clock = clock
+    #: The first is the one that must not wait for a batch.
+    sources: Sequence[Source]
+    diagnosis: Diagnosis
+    metrics: Metrics
+    sinks: list[Sink]
+    checkpoint: Checkpoint
+    forget: Callable[[int], None]
+    clock: Callable[[], Moment] = real_time
+
+    def __post_init__(self) -> None:
         self._broken: dict[str, _Breakdown] = {}
         self._reports: dict[str, facts.SourceReport] = {}
         self._last_tick = 0.0
@@ -65,16 +58,16 @@ class Loop:
         self._told_ended: set[int] = set()
 
     def tell_sources(self, fact: Fact) -> None:
-        for source in self._sources:
+        for source in self.sources:
             self._guard(source.name, source.notice, fact)
 
     def tick(self, extra: Sequence[Fact] = (), last: bool = False) -> list[Event]:
         self._keep_a_copy()
         # Before the sources are asked, so that a verdict is due only by a time that they have all reached.
-        now = self._clock()
+        now = self.clock()
         self._last_tick = now.steady
         news = list(extra)
-        for source in self._sources:
+        for source in self.sources:
             news += self._poll(source)
         concluded: list[Event] = []
         for sink in self.sinks:
@@ -85,8 +78,12 @@ class Loop:
                 else:
                     concluded.append(event)
         due = self.diagnosis.next_due()
-        if news or last or (due is not None and due <= now.steady) or self._checkpoint.is_behind(now):
-            concluded += self._conclude(news, now, last)
+        if news or last or (due is not None and due <= now.steady) or self.checkpoint.is_behind(now):
+            concluded += self.diagnosis.step(news, now, last)
+            self._guard("checkpoint", self.checkpoint.write_tick, news, now, last)
+            # Out of sight of Ray's processes, only diagnosis knows which have ended.
+            for pid in self.diagnosis.state.verdict_due.keys() - self._told_ended:
+                self._tell_ended(pid)
         concluded += self._breakdowns(now)
         self._batch_seconds = BATCH_SECONDS if concluded or due is not None else CALM_BATCH_SECONDS
         self._deliver(concluded)
@@ -94,29 +91,29 @@ class Loop:
         return concluded
 
     def wait(self, at_most: float | None = None) -> None:
-        working = [source for source in self._sources if source.name not in self._broken]
+        working = [source for source in self.sources if source.name not in self._broken]
         waits = [self._guard(source.name, source.wait_seconds) for source in working]
         if (due := self.diagnosis.next_due()) is not None:
-            waits.append(due - self._clock().steady)
+            waits.append(due - self.clock().steady)
         soonest = min([at_most or LONGEST_WAIT, *(wait for wait in waits if wait is not None)])
         wake = time.monotonic() + soonest
         descriptors = [self._guard(source.name, source.fileno) for source in working]
-        urgent = descriptors[:1] if working[:1] == self._sources[:1] else []
-        since = self._clock().steady - self._last_tick
+        urgent = descriptors[:1] if working[:1] == self.sources[:1] else []
+        since = self.clock().steady - self._last_tick
         _sleep([], URGENT_BATCH_SECONDS - since)
         batch = self._batch_seconds - URGENT_BATCH_SECONDS - since
         if not _sleep(urgent, min(batch, wake - time.monotonic())):
             _sleep(descriptors, wake - time.monotonic())
 
     def _keep_a_copy(self) -> None:
-        now = self._clock()
+        now = self.clock()
         settled = (self._guard(sink.name, sink.is_settled) for sink in self.sinks)
-        if self._checkpoint.wants_a_copy(now, lambda: all(settled)):
-            saved = self._metrics.save()
-            self._guard("checkpoint", self._checkpoint.write_copy, self.diagnosis.state, saved, now)
+        if self.checkpoint.wants_a_copy(now, lambda: all(settled)):
+            saved = self.metrics.save()
+            self._guard("checkpoint", self.checkpoint.write_copy, self.diagnosis.state, saved, now)
 
     def _poll(self, source: Source) -> list[Fact]:
-        now = self._clock()
+        now = self.clock()
         breakdown = self._broken.get(source.name)
         if breakdown is not None and now.steady < breakdown.retry_at:
             return []
@@ -139,46 +136,35 @@ class Loop:
                 self._tell_ended(fact.pid)
         return news
 
-    def _conclude(self, news: list[Fact], now: Moment, last: bool) -> list[Event]:
-        state = self.diagnosis.state
-        concluded = self.diagnosis.step(news, now, last)
-        self._guard("checkpoint", self._checkpoint.write_tick, news, now, last)
-        # Out of sight of Ray's processes, only diagnosis knows which have ended.
-        for pid in state.verdict_due.keys() - self._told_ended:
-            self._tell_ended(pid)
-        return concluded
-
     def _forget_the_judged(self) -> None:
         state = self.diagnosis.state
         for pid in self._told_ended - state.verdict_due.keys():
             self._told_ended.discard(pid)
             if pid not in state.processes:
-                for source in self._sources:
+                for source in self.sources:
                     self._guard(source.name, source.forget, pid)
-                self._forget(pid)
+                self.forget(pid)
 
     def _tell_ended(self, pid: int) -> None:
         self._told_ended.add(pid)
-        for source in self._sources:
+        for source in self.sources:
             self._guard(source.name, source.process_ended, pid)
 
     def _deliver(self, concluded: list[Event]) -> None:
-        self._guard("metrics", self._metrics.handle, concluded)
+        self._guard("metrics", self.metrics.handle, concluded)
         for sink in self.sinks:
             self._guard(sink.name, sink.handle, concluded)
-        for source in self._sources if concluded else ():
+        for source in self.sources if concluded else ():
             self._guard(source.name, source.learn, concluded)
-        reports = (event for event in concluded if isinstance(event, events.IncidentReported))
-        if self.diagnosis.state.status.failure and any(
-            report.incident.role is Role.ROOT for report in reports
-        ):
+        roles = (event.incident.role for event in concluded if isinstance(event, events.IncidentReported))
+        if self.diagnosis.state.status.failure and Role.ROOT in roles:
             for sink in self.sinks:
                 self._guard(sink.name, sink.flush)
 
     def _breakdowns(self, now: Moment) -> list[Event]:
         self._guard("diagnosis", self.diagnosis.raise_deferred_error)
         found: list[Event] = []
-        sources = {source.name for source in self._sources}
+        sources = {source.name for source in self.sources}
         for name, breakdown in list(self._broken.items()):
             if not breakdown.reported:
                 breakdown.reported = True
@@ -195,8 +181,8 @@ class Loop:
         except Exception as error:
             if name not in self._broken:
                 log.exception("%s failed", name)
-            breakdown = self._broken.setdefault(name, _Breakdown(0.0, detail=repr(error)[:300]))
-            breakdown.retry_at = self._clock().steady + RETRY_SECONDS
+            breakdown = self._broken.setdefault(name, _Breakdown(repr(error)[:300]))
+            breakdown.retry_at = self.clock().steady + RETRY_SECONDS
             return None
 
 

@@ -3,6 +3,7 @@
 import signal
 import sys
 import threading
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,7 +28,10 @@ def prepare_process() -> threading.Event:
     return stop
 
 
-def ray_version() -> str | None:
+def ray_version(package_folders: Iterable[str]) -> str | None:
     """From the name of Ray's metadata folder, which costs no import."""
-    found = (folder for entry in sys.path for folder in Path(entry).glob("ray-*.dist-info"))
-    return next((folder.name.removeprefix("ray-").removesuffix(".dist-info") for folder in found), None)
+    with suppress(OSError):
+        for packages in package_folders:
+            for folder in Path(packages).glob("ray-*.dist-info"):
+                return folder.stem.removeprefix("ray-")
+    return None

@@ -7,23 +7,26 @@ import time
 from contextlib import ExitStack, suppress
 from typing import BinaryIO
 
-from rayvitals import facts
+from rayvitals import facts, journal
 from rayvitals.agent.checkpoint import Checkpoint
-from rayvitals.agent.lock import lock_name, try_lock
+from rayvitals.agent.lock import try_lock
 from rayvitals.agent.log_file import log_to_file
 from rayvitals.agent.loop import Loop
-from rayvitals.agent.parts import open_journals, open_other_sinks, open_sources
 from rayvitals.agent.resume import resume
 from rayvitals.causes import Component
 from rayvitals.diagnosis.node.state import ProcessRecord, State
 from rayvitals.node import Node
 from rayvitals.settings import Settings
+from rayvitals.sinks.console import Console
+from rayvitals.sinks.journal.sink import JournalSink
 from rayvitals.sinks.metrics.port import MetricsPort
 from rayvitals.sinks.metrics.sink import Metrics
 from rayvitals.sinks.metrics.snapshot import SnapshotPipe
+from rayvitals.sinks.otel.sink import open_otel
 from rayvitals.sinks.sink import Sink
+from rayvitals.sinks.termination_log import TerminationLog
 from rayvitals.sources.files.log_folder import LogFolder
-from rayvitals.sources.registry import Context
+from rayvitals.sources.registry import Context, open_sources
 from rayvitals.sources.rule_files import load_rulebook
 from rayvitals.system import layout
 from rayvitals.system.private_files import Folder
@@ -63,16 +66,15 @@ def watch(
         checkpoint, metrics = Checkpoint(work, node.node_id), Metrics(node)
         held.callback(checkpoint.close)
         diagnosis, unwritten, losses = resume(node, settings, checkpoint, metrics)
-        journals = open_journals(node, settings)
+        journals = _open_journals(node, settings)
         for sink in journals:
             sink.catch_up(unwritten)
         del unwritten
-        sources, reports = open_sources(
-            Context(node, raylet_pid, settings, logs, checkpoint.cursors, rulebook)
-        )
+        context = Context(node, raylet_pid, settings, logs, checkpoint.cursors, rulebook)
+        sources, reports = open_sources(context)
         for source in sources:
             held.callback(source.close)
-        sinks: list[Sink] = [*journals, *open_other_sinks(node, settings, metrics, logs)]
+        sinks: list[Sink] = [*journals, *_open_other_sinks(node, settings, metrics, logs)]
         loop = Loop(sources, diagnosis, metrics, sinks, checkpoint, logs.release)
         for process in diagnosis.state.processes.values():
             loop.tell_sources(_started(process))
@@ -93,7 +95,7 @@ def watch(
 def _claim(session: Folder, node: Node, held: ExitStack) -> Folder | None:
     try:
         work = held.enter_context(session.child(layout.WORK, create=True))
-        lock = try_lock(work, lock_name(node.node_id))
+        lock = try_lock(work, f"agent-{node.node_id}.lock")
     except OSError as error:
         log.warning(
             "cannot write to %s (%s); a restart will read the logs anew", node.session_dir, error.strerror
@@ -103,6 +105,34 @@ def _claim(session: Folder, node: Node, held: ExitStack) -> Folder | None:
         raise AlreadyWatched
     held.callback(os.close, lock)
     return work
+
+
+def _open_journals(node: Node, settings: Settings) -> list[JournalSink]:
+    def in_session() -> Folder:
+        with Folder.open(node.session_dir) as session, session.child("logs") as logs:
+            return logs.child(journal.FOLDER, create=True)
+
+    def in_state_dir() -> Folder:
+        os.makedirs(settings.state_dir or "", exist_ok=True)
+        with Folder.open(settings.state_dir or "") as state:
+            return state.child(node.session, create=True)
+
+    journals = [JournalSink(node, in_session, "journal")]
+    return [*journals, JournalSink(node, in_state_dir, "state_dir")] if settings.state_dir else journals
+
+
+def _open_other_sinks(node: Node, settings: Settings, metrics: Metrics, logs: LogFolder) -> list[Sink]:
+    def stderr_of(pid: int) -> str | None:
+        return next((file.name for file in logs.files_of(pid) if file.kind == "err"), None)
+
+    sinks: list[Sink] = [TerminationLog()]
+    if settings.console:
+        sinks.append(Console(logs.folder, stderr_of))
+    try:
+        sinks += filter(None, [open_otel(node, metrics, os.environ)])
+    except ValueError as error:
+        log.warning("%s Nothing is sent by OTLP.", error)
+    return sinks
 
 
 def _started(known: ProcessRecord) -> facts.ProcessStarted:

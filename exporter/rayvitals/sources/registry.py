@@ -4,11 +4,15 @@ A new source is its module, a name in `settings.sources.SourceName` and a row in
 """
 
 import importlib
+import logging
 import os
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from rayvitals.causes import SourceState
+from rayvitals.facts import SourceReport
 from rayvitals.node import Node
 from rayvitals.rules.matching import Rulebook
 from rayvitals.settings import Settings
@@ -124,3 +128,23 @@ REGISTRY = {
     SourceName.DEVICES: Registration(_devices),
     SourceName.KERNEL: Registration(_kernel_log),
 }
+
+
+def open_sources(given: Context) -> tuple[list[Source], list[SourceReport]]:
+    """With a report for each source that is left out."""
+    sources: list[Source] = []
+    reports: list[SourceReport] = []
+    for name, registration in REGISTRY.items():
+        if name.switch in given.settings.disabled and not registration.essential:
+            state, detail = SourceState.UNAVAILABLE, "turned off"
+        elif registration.needs_rays_pids and given.node.raylet_pid is None:
+            state, detail = SourceState.UNAVAILABLE, "Ray's processes are out of sight here"
+        else:
+            try:
+                sources.append(registration.open(given))
+                continue
+            except Exception as error:
+                logging.getLogger("rayvitals").exception("%s could not start", name)
+                state, detail = SourceState.BROKEN, repr(error)[:300]
+        reports.append(SourceReport(time=time.time(), source=name, state=state, detail=detail))
+    return sources, reports

@@ -6,8 +6,7 @@ from rayvitals.causes import Cause, Certainty, Component, Kind, Routine, SenderK
 from rayvitals.diagnosis.node import signals, verdict
 from rayvitals.diagnosis.node.crash_verdict import crash
 from rayvitals.diagnosis.node.incident_log import subject
-from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State
-from rayvitals.diagnosis.node.status import NodeFailure
+from rayvitals.diagnosis.node.state import Draft, NodeFailure, ProcessRecord, State
 from rayvitals.diagnosis.node.verdict import Verdict
 from rayvitals.incident import Evidence
 from rayvitals.rules.crashes import DAEMON_CAUSES

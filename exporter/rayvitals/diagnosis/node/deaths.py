@@ -5,8 +5,7 @@ from dataclasses import replace
 from rayvitals.causes import Cause, Component, Routine
 from rayvitals.diagnosis.node import collectives, daemon_verdict, signals, symptoms, verdict
 from rayvitals.diagnosis.node.incident_log import IncidentLog, format_component
-from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State, remember
-from rayvitals.diagnosis.node.status import NodeFailure
+from rayvitals.diagnosis.node.state import Draft, NodeFailure, ProcessRecord, State, remember
 from rayvitals.diagnosis.node.worker_verdict import judge_driver, judge_worker
 from rayvitals.events import WorkerExited
 from rayvitals.facts import NodeStopping, SignalReceived

@@ -7,13 +7,18 @@ The checkpoint stores these fields by name. Give a new one a default; to rename 
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+import msgspec
+
 from rayvitals import facts
 from rayvitals.causes import Cause, Certainty, Component, Phase, Vendor
-from rayvitals.diagnosis.node.status import NodeStatus
 from rayvitals.events import Process, SignalSeen
 from rayvitals.finding import Finding
 from rayvitals.incident import Evidence, Incident, Sender
 from rayvitals.node import Node
+from rayvitals.settings.sources import SourceName
+
+#: A raylet that still reports on workers this long after a stop was not stopped.
+RESUME_SECONDS = 60.0
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -150,15 +155,7 @@ class ProcessRecord:
     nccl_timings: dict[str, float] = field(default_factory=dict)
 
     def identity(self) -> Process:
-        return Process(
-            life_id=self.life_id,
-            pid=self.pid,
-            component=self.component,
-            started=self.started,
-            worker_id=self.worker_id,
-            job_id=self.job_id,
-            name=self.name,
-        )
+        return msgspec.convert(self, Process, from_attributes=True)
 
     def membership(self, group: str | None = None) -> Membership | None:
         """In the given group, or else the group that it is waiting in, or else its world."""
@@ -183,6 +180,50 @@ class Alike:
     latest_id: str
     separate: int
     last_steady: float
+
+
+@dataclass(frozen=True)
+class NodeFailure:
+    """A death that takes the node's other processes with it."""
+
+    time: float
+    incident_id: str
+    component: Component
+    what: str
+
+    def evidence_for(self, pid: int) -> Evidence:
+        return Evidence(SourceName.PROCESSES, f"pid {pid} ended after {self.what}")
+
+
+@dataclass
+class NodeStatus:
+    """The node is running until it has a `stop` or a `failure`. A stop can be undone; a failure is final."""
+
+    stop: facts.NodeStopping | None = None
+    failure: NodeFailure | None = None
+    #: The raylet's SIGTERM, which is a stop only if the rest of the node follows.
+    raylet_signalled: facts.NodeStopping | None = None
+    raylet_gave_up: facts.RayletGaveUp | None = None
+    raylet_ended: float | None = None
+
+    def on_stop(self, stop: facts.NodeStopping) -> None:
+        if not stop.on_purpose:
+            self.raylet_signalled = self.raylet_signalled or stop
+        elif self.stop is None or stop.time < self.stop.time:
+            self.stop = stop
+
+    def on_gave_up(self, said: facts.RayletGaveUp) -> None:
+        # When the whole node is signalled, a raylet that is already leaving may still blame an agent.
+        if self.raylet_signalled is None or said.time <= self.raylet_signalled.time:
+            self.raylet_gave_up = self.raylet_gave_up or said
+
+    def on_raylet_activity(self, time: float) -> None:
+        """Undoes a stop that never happened, such as a `ray stop` for another node on this host."""
+        if self.stop and not self.failure and time - self.stop.time > RESUME_SECONDS:
+            self.stop = None
+
+    def is_failing(self) -> bool:
+        return self.failure is not None or self.raylet_gave_up is not None
 
 
 @dataclass

@@ -38,7 +38,7 @@ def identity(found: list[Entry]) -> tuple[str, str, str | None, int | None] | No
 
 def raylet_facts(found: list[Entry], raylet_pid: int | None) -> Iterator[Fact]:
     for entry in found:
-        message = entry.message
+        message, text = entry.message, entry.message[:300]
         when = Origin(time=entry.time, source=SOURCE)
         if said := _STARTED.match(message):
             yield facts.ProcessStarted(
@@ -54,17 +54,13 @@ def raylet_facts(found: list[Entry], raylet_pid: int | None) -> Iterator[Fact]:
             )
         elif said := _OWNER_GONE.match(message) or _JOB_GONE.match(message):
             worker_id = said[1] or entry.id_of("worker")
-            yield facts.Dismissed(
-                **when, worker_id=worker_id, routine=Routine.JOB_FINISHED, text=message[:200]
-            )
+            yield facts.Dismissed(**when, worker_id=worker_id, routine=Routine.JOB_FINISHED, text=text)
         elif said := _HUNG.match(message):
-            yield facts.Dismissed(
-                **when, pid=int(said[1]), cause=Cause.WORKER_START_FAILED, text=message[:300]
-            )
+            yield facts.Dismissed(**when, pid=int(said[1]), cause=Cause.WORKER_START_FAILED, text=text)
         elif _MEMORY.match(message):
             yield from _memory_kills(message, when)
         elif said := _EVICTED.match(message):
-            yield facts.Dismissed(**when, pid=int(said[1]), cause=Cause.RAY_OOM_KILL, text=message[:300])
+            yield facts.Dismissed(**when, pid=int(said[1]), cause=Cause.RAY_OOM_KILL, text=text)
         elif said := _RUNTIME_ENV.match(message):
             yield facts.RuntimeEnvFailed(**when, job_id=said[1], text=said[2][-4000:])
         elif said := _AGENT.match(message):
@@ -72,10 +68,10 @@ def raylet_facts(found: list[Entry], raylet_pid: int | None) -> Iterator[Fact]:
             yield facts.RayletGaveUp(**when, agent=agent, text=said[0])
         elif message.startswith("received SIGTERM"):
             draining = "drain request = None" not in message and "drain request" in message
-            yield facts.NodeStopping(**when, on_purpose=draining, text=message[:200])
+            yield facts.NodeStopping(**when, on_purpose=draining, text=text)
             yield facts.SignalReceived(**when, pid=raylet_pid, signal="SIGTERM", hearsay=True)
         elif "graceful shutdown triggered" in message and "AUTOSCALER_DRAIN" in message:
-            yield facts.NodeStopping(**when, on_purpose=True, text=message[:200])
+            yield facts.NodeStopping(**when, on_purpose=True, text=text)
 
 
 def _memory_kills(message: str, when: Origin) -> Iterator[Fact]:

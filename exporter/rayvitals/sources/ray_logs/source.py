@@ -1,6 +1,5 @@
 """Follows the raylet's log, the core logs of this node's processes, and Ray's event files."""
 
-from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -45,7 +44,6 @@ class RayLogs(Source):
         self._raylet_pid = node.raylet_pid
         self._reported: bool | None = None
         self._drivers: dict[int, set[str]] = {}
-        self._finished = deque(key for key in cursors if key.startswith(FINISHED))
 
     def fileno(self) -> int | None:
         return self._logs.watch.fileno()
@@ -93,12 +91,12 @@ class RayLogs(Source):
         for file in self._logs.files_of(pid):
             if file.kind == "worker":
                 self._tail.forget(file.name)
+        if pid not in self._drivers:
+            return
         # A driver's cursor stays a while, or a restarted agent would take its log for a new driver's.
-        for name in self._drivers.pop(pid, ()):
+        for name in self._drivers.pop(pid):
             self._cursors[FINISHED + name] = int(self._mtime(name))
-            self._finished.append(FINISHED + name)
-        while len(self._finished) > FINISHED_DRIVERS:
-            key = self._finished.popleft()
+        for key in [key for key in self._cursors if key.startswith(FINISHED)][:-FINISHED_DRIVERS]:
             self._tail.forget(key.removeprefix(FINISHED))
             until = max(self._cursors.get(FINISHED_UNTIL, 0), self._cursors.pop(key, 0) + 1)
             self._cursors[FINISHED_UNTIL] = until
