@@ -87,3 +87,19 @@ def test_a_discarded_checkpoint_is_logged_and_counted(upgrade, caplog, change):
     diagnosis, _, losses, _ = upgrade(lambda copy: copy.update(change))
     assert (losses, diagnosis.state.processes) == ({"checkpoint": 1}, {})
     assert "discarding it" in caplog.text
+
+
+def test_an_upgrade_keeps_unreported_errors_from_different_lines_apart(upgrade):
+    sites = ["KeyError at a.py:1", "KeyError at b.py:2"]
+
+    def raise_twice(copy):
+        rank = next(process for process in copy["state"]["lives"].values() if process["seats"])
+        error = {"time": rank["last_seen"], "channel": "error", "cause": "application_error"}
+        rank["symptoms"] = [error | {"summary": f"raised {site}.", "site": site} for site in sites]
+        copy["state"]["settle_due"][rank["pid"]] = 0.0
+
+    incidents = upgrade(raise_twice)[0].state.incidents.values()
+    errors = [
+        each.summary.partition(" raised ")[2] for each in incidents if each.cause == "application_error"
+    ]
+    assert errors == [f"{site}." for site in sites]
