@@ -1,3 +1,4 @@
+import html
 import json
 import os
 import pty
@@ -9,6 +10,7 @@ import pytest
 
 from rayvitals.causes import Cause
 from rayvitals.cli import main
+from rayvitals.explain.page import render_page
 from rayvitals.explain.terminal import render
 from rayvitals.incident import Evidence, Sender
 from tests.explain.journal_builder import SESSION, Journal, report_of
@@ -48,6 +50,16 @@ def test_log_text_stays_text_and_secrets_are_masked(journal, tmp_path, capsys, f
         assert "hunter2secret" not in output
         assert "\x1b" not in output
     assert "<img" not in page.read_text()
+
+
+def test_the_page_and_the_terminal_phrase_an_incident_alike():
+    journal = Journal(1).incident("crash", Cause.NATIVE_CRASH, group="g", rank=1, count=3)
+    report = report_of(journal.incident("lost", Cause.COLLECTIVE_PEER_LOST, group="g", rank=0, name="<img>"))
+    follower = "collective_peer_lost: It was collective_peer_lost. [rank 0, worker <img>, on node-1"
+    assert follower in render(report)
+    assert html.escape(follower) in render_page(report)
+    assert "native_crash x3" in render(report, brief=True)
+    assert "native_crash x3" in render_page(report)
 
 
 def test_people_get_the_cause_then_the_evidence_then_the_advice(journal):

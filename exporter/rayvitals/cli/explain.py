@@ -51,6 +51,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     settings = read_settings(os.environ)
+    args.temp_dir = args.temp_dir or ray_temp_dir(os.environ)
     for problem in settings.problems:
         _say(problem)
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -83,11 +84,10 @@ def _explain(args: argparse.Namespace, settings: Settings) -> int:
 
 
 def _default_paths(args: argparse.Namespace, settings: Settings) -> list[str]:
-    temp_dir = args.temp_dir or ray_temp_dir(os.environ)
-    paths = latest_session(temp_dir, settings.state_dir)
+    paths = latest_session(args.temp_dir, settings.state_dir)
     if not paths:
         raise Refusal(
-            f"there is no Ray session in {temp_dir}. Name a log, a folder or an archive, "
+            f"there is no Ray session in {args.temp_dir}. Name a log, a folder or an archive, "
             "use - for standard input, or give Ray's --temp-dir."
         )
     _say(f"reading {' and '.join(paths)}")
@@ -137,8 +137,7 @@ def _follow(args: argparse.Namespace, settings: Settings) -> int:
 def _updates(args: argparse.Namespace, settings: Settings) -> Iterator[Incident]:
     from rayvitals.explain.follow import Follower
 
-    temp_dir = args.temp_dir or ray_temp_dir(os.environ)
-    follower = Follower(lambda: args.paths or latest_session(temp_dir, settings.state_dir))
+    follower = Follower(lambda: args.paths or latest_session(args.temp_dir, settings.state_dir))
     if args.paths == [STDIN]:
         reader = JournalReader(follower.history, "stdin")
         while chunk := os.read(sys.stdin.fileno(), 1 << 20):
@@ -150,7 +149,7 @@ def _updates(args: argparse.Namespace, settings: Settings) -> Iterator[Incident]
         return
     yield from follower.poll()
     if not follower.history.nodes:
-        _say(f"waiting for a journal in {', '.join(args.paths) or temp_dir}")
+        _say(f"waiting for a journal in {', '.join(args.paths) or args.temp_dir}")
     while True:
         time.sleep(POLL_SECONDS)
         yield from follower.poll()

@@ -2,11 +2,10 @@
 
 import glob
 import os
-import queue
 import threading
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
+from concurrent import futures
 from contextlib import contextmanager
 from typing import Any
 
@@ -29,14 +28,11 @@ class ClusterError(Exception):
 class Dashboard:
     def __init__(self, address: str | None) -> None:
         """Ray's own client finds the dashboard and its token, but retries a dead address for minutes."""
-        answers: queue.Queue[Any] = queue.Queue()
-        threading.Thread(target=_connect, args=(address, answers.put), daemon=True).start()
-        try:
-            self._client = answers.get(timeout=CONNECT_SECONDS)
-        except queue.Empty:
-            raise ClusterError(f"no answer within {CONNECT_SECONDS} s") from None
-        if isinstance(self._client, BaseException):
-            raise ClusterError(_reason(self._client))
+        client: futures.Future[Any] = futures.Future()
+        threading.Thread(target=_connect, args=(address, client), daemon=True).start()
+        if not futures.wait([client], CONNECT_SECONDS).done:
+            raise ClusterError(f"no answer within {CONNECT_SECONDS} s")
+        self._client = client.result()
         self._deadline = time.monotonic() + CLUSTER_SECONDS
 
     def nodes(self) -> list[dict[str, Any]]:
@@ -99,7 +95,7 @@ def read_cluster(reading: Reading, dashboard: Dashboard, state_dir: str | None) 
             return UnreadNode(node["node_ip"], node["node_id"], str(error))
         return None
 
-    with ThreadPoolExecutor(PARALLEL_NODES) as pool:
+    with futures.ThreadPoolExecutor(PARALLEL_NODES) as pool:
         unread = [node for node in pool.map(read_node, dashboard.nodes()) if node]
     return [node for node in unread if not (state_dir and _read_kept(reading, state_dir, node.node_id))]
 
@@ -111,16 +107,16 @@ def _read_kept(reading: Reading, state_dir: str, node_id: str) -> bool:
     return bool(files) and any(known == node_id for _, known in reading.history.nodes)
 
 
-def _connect(address: str | None, answer: Callable[[Any], None]) -> None:
+def _connect(address: str | None, client: futures.Future[Any]) -> None:
     try:
         if address:
             # Ray lets these variables overrule an address that it is given.
             os.environ["RAY_ADDRESS"] = os.environ["RAY_API_SERVER_ADDRESS"] = address
         from ray.util.state import StateApiClient
 
-        answer(StateApiClient(address))
+        client.set_result(StateApiClient(address))
     except Exception as error:  # Each release of Ray raises types of its own.
-        answer(error)
+        client.set_exception(ClusterError(_reason(error)))
 
 
 def _reason(error: object) -> str:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from rayvitals import journal
@@ -17,12 +16,10 @@ FOLDERS = (".", "session_*", journal.FOLDER, f"logs/{journal.FOLDER}", f"session
 OVERLAP = 256
 
 
-@dataclass
-class Tail:
-    reader: JournalReader
-    offset: int = 0
+class Tail(JournalReader):
+    offset = 0
     #: The bytes just before `offset`. If they change, the file was replaced.
-    last: bytes = b""
+    last = b""
 
 
 class Follower:
@@ -53,14 +50,14 @@ class Follower:
                 if tail:
                     stream.seek(tail.offset - len(tail.last))
                 if tail is None or stream.read(len(tail.last)) != tail.last:
-                    tail = Tail(JournalReader(self.history, str(file)))
+                    tail = Tail(self.history, str(file))
                     stream.seek(0)
                 self._tails[identity] = tail
-                before = tail.reader.records
+                before = tail.records
                 while chunk := stream.read(CHUNK):
-                    tail.reader.feed(chunk)
+                    tail.feed(chunk)
                     tail.offset, tail.last = tail.offset + len(chunk), (tail.last + chunk)[-OVERLAP:]
-                return tail.reader.records > before
+                return tail.records > before
         except OSError:
             # Not there yet, or rotated away since it was listed.
             return False

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from html import escape
 from importlib import resources
 
-from rayvitals.causes import Cause, Certainty, Role
-from rayvitals.explain.report import Report, circumstances, whereabouts
+from rayvitals.causes import Cause, Role
+from rayvitals.explain.report import Report, circumstances, label, one_line, whereabouts
 from rayvitals.incident import Incident
 from rayvitals.masking import mask, printable
 
@@ -33,6 +33,7 @@ def render_page(report: Report) -> str:
     policy = f"default-src 'none'; style-src '{_hash(style)}'; script-src '{_hash(script)}'"
     failures = report.failures()
     shown = failures[:MAX_FAILURES]
+    unread = (f"Could not read node {node.node}: {node.reason}" for node in report.unread_nodes)
     parts = [
         '<!doctype html><html lang="en"><meta charset="utf-8">',
         f'<meta http-equiv="Content-Security-Policy" content="{policy}">',
@@ -41,11 +42,7 @@ def render_page(report: Report) -> str:
         '<main><p class="faint">rayvitals explain</p>',
         _headline(report),
         *(f'<p class="note">{_text(note.text)}</p>' for note in report.notes),
-        *(
-            f'<p class="problem">Could not read node {_text(node.node)}: {_text(node.reason)}</p>'
-            for node in report.unread_nodes
-        ),
-        *(f'<p class="problem">{_text(problem)}</p>' for problem in report.problems),
+        *(f'<p class="problem">{_text(problem)}</p>' for problem in (*unread, *report.problems)),
         TIMELINE,
     ]
     if failures:
@@ -71,16 +68,10 @@ def _headline(report: Report) -> str:
 
 
 def _failure(number: int, incident: Incident, followers: Sequence[Incident]) -> str:
-    tags = (
-        incident.count > 1 and f"{incident.count} times",
-        incident.role is Role.CASCADE and "cascade",
-        incident.certainty is Certainty.INFERRED and "inferred",
-        incident.recovered and "recovered",
-    )
     parts = [
         f'<details id="failure-{number}"{" open" if number == 0 else ""}><summary>',
-        f'<span class="cause">{incident.cause}</span> ',
-        *(f'<span class="tag">{tag}</span> ' for tag in tags if tag),
+        f'<span class="cause">{_text(label(incident))}</span> ',
+        '<span class="tag">cascade</span> ' if incident.role is Role.CASCADE else "",
         f'{_text(incident.summary)} <span class="faint">{_text(whereabouts(incident))}</span></summary>',
         f'<p class="faint">{_text(circumstances(incident))}</p>',
         "<h3>Evidence</h3>" if incident.evidence else "",
@@ -89,10 +80,7 @@ def _failure(number: int, incident: Incident, followers: Sequence[Incident]) -> 
     ]
     if followers:
         parts.append("<h3>What followed from it</h3><ul>")
-        parts += [
-            f'<li>{one.cause}: {_text(one.summary)} <span class="faint">{_text(whereabouts(one))}</span></li>'
-            for one in followers[:MAX_FOLLOWERS]
-        ]
+        parts += [f"<li>{_text(one_line(follower))}</li>" for follower in followers[:MAX_FOLLOWERS]]
         if len(followers) > MAX_FOLLOWERS:
             parts.append(f"<li>and {len(followers) - MAX_FOLLOWERS:,} more</li>")
         parts.append("</ul>")
@@ -120,11 +108,9 @@ def _timeline(report: Report, failures: Sequence[tuple[Incident, Sequence[Incide
                 )
     workers = [
         [
-            *(
-                lane(worker.node.host, worker.node.ip),
-                round(worker.started, 3),
-                worker.ended and round(worker.ended, 3),
-            ),
+            lane(worker.node.host, worker.node.ip),
+            round(worker.started, 3),
+            worker.ended and round(worker.ended, 3),
             *(isinstance(worker.outcome, Cause), word(worker.outcome), worker.pid, word(worker.name)),
             numbers.get(worker.incident_id or ""),
         ]

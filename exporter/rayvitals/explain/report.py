@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 from datetime import datetime, timezone
 
+from rayvitals.causes import Certainty
 from rayvitals.diagnosis.cluster.notes import Note as Note
 from rayvitals.diagnosis.cluster.verdict import Verdict
 from rayvitals.incident import Incident
 
 MAX_PROBLEMS = 20
+MAX_LINE = 400
 
 
 class Problems:
@@ -62,6 +64,18 @@ def iso_time(seconds: float | None) -> str | None:
     except (OverflowError, OSError, ValueError):
         return None
     return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def label(incident: Incident, *, counted: bool = True) -> str:
+    """'killed x3 (inferred) (recovered)'."""
+    times = f" x{incident.count}" if counted and incident.count > 1 else ""
+    inferred = " (inferred)" if incident.certainty is Certainty.INFERRED else ""
+    return f"{incident.cause}{times}{inferred}{' (recovered)' if incident.recovered else ''}"
+
+
+def one_line(incident: Incident) -> str:
+    where = f" [{place}]" if (place := whereabouts(incident)) else ""
+    return f"{label(incident)}: {incident.summary[:MAX_LINE]}{where}"
 
 
 def whereabouts(incident: Incident) -> str:

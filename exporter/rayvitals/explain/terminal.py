@@ -3,13 +3,13 @@
 import os
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import click
 
-from rayvitals.causes import Certainty, Role
-from rayvitals.explain.report import Report, circumstances, whereabouts
+from rayvitals.causes import Role
+from rayvitals.explain.report import MAX_LINE, Report, circumstances, label, one_line, whereabouts
 from rayvitals.incident import Incident
 from rayvitals.masking import printable
 
@@ -18,7 +18,6 @@ MAX_DETAILED = 5
 MAX_LISTED = 20
 MAX_FOLLOWERS = 6
 MAX_EVIDENCE_LINES = 40
-MAX_LINE = 400
 
 #: The arguments of `click.style`.
 Style = dict[str, Any]
@@ -46,13 +45,13 @@ def render(report: Report, *, brief: bool = False, color: bool = False) -> str:
 
 def render_update(incident: Incident, *, color: bool = False) -> str:
     """One incident, as `--follow` prints it."""
-    lines = [(_style(incident), _one_line(incident))]
+    lines = [(_style(incident), one_line(incident))]
     if incident.role is Role.ROOT and not incident.recovered:
         lines += _wrapped(incident.advice, "  ")
-    return _paint(iter(lines), color)
+    return _paint(lines, color)
 
 
-def _paint(lines: Iterator[Line], color: bool) -> str:
+def _paint(lines: Iterable[Line], color: bool) -> str:
     painted = []
     for style, text in lines:
         # Text from a log may not start a line of its own and pass for ours.
@@ -66,7 +65,7 @@ def _brief(report: Report) -> Iterator[Line]:
     if not failures:
         yield GOOD, f"rayvitals: {_nothing(report)}"
     for index, (incident, followers) in enumerate(failures[:3]):
-        yield _style(incident), f"rayvitals: {_one_line(incident)}"
+        yield _style(incident), f"rayvitals: {one_line(incident)}"
         if index == 0 and not incident.recovered:
             yield from _wrapped(f"What to do: {incident.advice}", "  ")
         if followers:
@@ -110,11 +109,11 @@ def _full(report: Report) -> Iterator[Line]:
 def _detailed(incident: Incident, followers: Sequence[Incident], title: str) -> Iterator[Line]:
     if incident.role is Role.CASCADE:
         title = "Followed from a failure that is not in this input"
-    yield _style(incident), f"{title}: {incident.cause}{_qualifiers(incident)}"
+    yield _style(incident), f"{title}: {label(incident, counted=False)}"
     yield from _wrapped(incident.summary, "  ")
-    for label, text in (("Where", whereabouts(incident)), ("Seen", circumstances(incident))):
+    for name, text in (("Where", whereabouts(incident)), ("Seen", circumstances(incident))):
         if text:
-            yield PLAIN, f"  {label + ':':<6} {text}"
+            yield PLAIN, f"  {name + ':':<6} {text}"
     if incident.evidence:
         yield BLANK
         yield HEADING, "  Evidence"
@@ -144,20 +143,9 @@ def _evidence(incident: Incident) -> Iterator[Line]:
 
 def _list(incidents: Sequence[Incident], limit: int, indent: str) -> Iterator[Line]:
     for incident in incidents[:limit]:
-        yield PLAIN, indent + _one_line(incident)
+        yield PLAIN, indent + one_line(incident)
     if rest := incidents[limit:]:
         yield FAINT, f"{indent}and {_tally(rest)} (--json and --html list them)"
-
-
-def _one_line(incident: Incident) -> str:
-    times = f" x{incident.count}" if incident.count > 1 else ""
-    where = f" [{place}]" if (place := whereabouts(incident)) else ""
-    return f"{incident.cause}{times}{_qualifiers(incident)}: {incident.summary[:MAX_LINE]}{where}"
-
-
-def _qualifiers(incident: Incident) -> str:
-    inferred = " (inferred)" if incident.certainty is Certainty.INFERRED else ""
-    return f"{inferred} (recovered)" if incident.recovered else inferred
 
 
 def _tally(incidents: Sequence[Incident]) -> str:
@@ -168,10 +156,9 @@ def _tally(incidents: Sequence[Incident]) -> str:
 
 
 def _nothing(report: Report) -> str:
-    if report.nodes_read:
-        return f"no failure found on {report.nodes_read} node{'s' if report.nodes_read > 1 else ''}."
-    if report.files_read:
-        return f"no failure found in {report.files_read} file{'s' if report.files_read > 1 else ''}."
+    for count, where, noun in ((report.nodes_read, "on", "node"), (report.files_read, "in", "file")):
+        if count:
+            return f"no failure found {where} {count} {noun}{'s' if count > 1 else ''}."
     return "there was nothing to read."
 
 

@@ -49,11 +49,14 @@ class IncidentGraph:
         kept = self.incidents[kept.id]
         self._joined[other.id] = kept.id
         del self.incidents[other.id]
-        self.update(_with_evidence(kept, other.evidence))
+        evidence = tuple(dict.fromkeys((*kept.evidence, *other.evidence)))
+        self.update(replace(kept, evidence=evidence[: max(MAX_EVIDENCE, len(kept.evidence))]))
 
     def repeat(self, kept: Incident, other: Incident) -> None:
         """Counts `other` as the same failure in another process."""
-        self.join(kept, replace(other, evidence=(_also(other),)))
+        who = f"pid {other.pid}" if other.rank is None else f"rank {other.rank}"
+        also = Evidence("ranks", f"Also in {who} on {other.host or other.node or 'an unnamed node'}.")
+        self.join(kept, replace(other, evidence=(also,)))
         kept = self.incidents[kept.id]
         times = [time for one in (kept, other) for time in (one.time, one.last_time) if time is not None]
         self.update(
@@ -76,13 +79,3 @@ class IncidentGraph:
             role = Role.CASCADE if incident.cause is Cause.COLLECTIVE_PEER_LOST else incident.role
             settled.append(replace(incident, caused_by=caused_by, role=role))
         return settled
-
-
-def _with_evidence(incident: Incident, more: Iterable[Evidence]) -> Incident:
-    limit = max(MAX_EVIDENCE, len(incident.evidence))
-    return replace(incident, evidence=tuple(dict.fromkeys((*incident.evidence, *more)))[:limit])
-
-
-def _also(incident: Incident) -> Evidence:
-    who = f"pid {incident.pid}" if incident.rank is None else f"rank {incident.rank}"
-    return Evidence("ranks", f"Also in {who} on {incident.host or incident.node or 'an unnamed node'}.")

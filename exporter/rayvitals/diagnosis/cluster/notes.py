@@ -34,11 +34,8 @@ class Note:
 def crash_loops(jobs: Iterable[Job]) -> Iterator[Note]:
     for job in jobs:
         for incident in job.incidents:
-            if (
-                incident.role is Role.ROOT
-                and not incident.recovered
-                and len(job.attempts_hit_by(incident)) > 1
-            ):
+            failed = incident.role is Role.ROOT and not incident.recovered
+            if failed and len(job.attempts_hit_by(incident)) > 1:
                 name = f"job {job.job_id}" if job.job_id else "a job"
                 yield Note(
                     NoteKind.CRASH_LOOP,
