@@ -74,7 +74,7 @@ rules:
       - '(?:(?:err(?:or)? ?|ret)code|error|\bret|(?:runtime|failed,) result)(?: is)?[ :=\[]+2070(?:01|05|18)\b'
       - 'ACL_ERROR_RT_(?:MEMORY_ALLOCATION|DEVICE_OOM)'
       - '\b(?:EL0004|EI0011)\b'
-      - 'Failed to (?:allocate|apply for) memory.*(?:EL0004|Available memory is insufficient)'
+      - 'Failed to (?:allocate|apply for) memory.*Available memory is insufficient'
       - 'halMemAlloc failed'
       - 'rtMalloc.*(?:out of memory|207001)'
       - 'Tried to allocate [\d.]+ [KMG]iB \(NPU'
@@ -92,15 +92,13 @@ rules:
     match:
       - '(?:(?:err(?:or)? ?|ret)code|error|\bret|(?:runtime|failed,) result)(?: is)?[ :=\[]+5070(?:1[145678]|3[456]|4[2-59]|50)\b'
       - 'ACL_ERROR_RT_(?:AICORE|AICPU|VECTOR_CORE)_(?:EXCEPTION|TIMEOUT|TRAP)'
-      - '\b(?:aicore|aivec|aicpu|vector core)(?: kernel)? (?:execution is abnormal|error exception|exception|execution times out)'
+      - '\b(?:aicore|aivec|aicpu|vector core)(?: kernel)? (?:execution is abnormal|(?:error )?exception|execution time[sd] out|timeout)'
       - 'DDR address of the MTE instruction is out of range'
       - 'there is an (?:aicore|aivec|fftsplus \w+) error'
-      - '(?:aicore|aivec|vector core) timeout'
       - 'Aicore kernel execute failed'
       - '\bE39999\b.*aicpu'
       - '\[Error\]: Model execution failed'
       - '(?:aicore|vector core) trap (?:read|write) out-of-bounds'
-      - '(?:aicore|vector core) execution timed out'
     examples: ['ACL stream synchronize failed, error code:507015']
     counterexamples: ['AICore(%) 87']
 
@@ -137,7 +135,7 @@ rules:
     summary: The HCCL ranks did not all connect.
     advice: Check that every rank started and that HCCL_IF_BASE_PORT's range is free. If ranks start far apart, raise HCCL_CONNECT_TIMEOUT.
     match:
-      - '\b(?:EI0006|EI0015|EJ000[123])\b'
+      - '\b(?:EI00(?:0[46]|1[4579]|20)|EJ000[123])\b'
       - 'Getting socket times out'
       - 'Failed to initialize the HCCP process'
       - 'topo exchange (?:server|agent).*time ?out'
@@ -146,7 +144,6 @@ rules:
       - 'Wait links establish completed failed'
       - 'LINK_ERROR_INFO'
       - 'Failed to bind the IP port'
-      - '\bEI00(?:04|14|17|19|20)\b'
       - 'ranktable.*(?:invalid|check failed)'
       - 'HCCL.*port.*(?:already been bound|already in use)'
       - 'CONNECT TIMEOUT DETECT RESULT'
@@ -162,12 +159,11 @@ rules:
     advice: Check each NPU's link and address with hccn_tool, and HCCL_SOCKET_IFNAME or HCCL_IF_IP.
     match:
       - '\bEI00(?:09|10|13|18)\b'
-      - 'HCCL_E_(?:NETWORK|ROCE_TRANSFER|TCP_CONNECT|ROCE_CONNECT)'
+      - 'HCCL_E_(?:NETWORK|(?:ROCE|TCP)_(?:TRANSFER|CONNECT))'
       - 'cqe (?:error|err) status'
       - 'error CQE occurred'
       - 'link (?:status )?(?:is )?down.*(?:hccl|npu)'
       - 'HCCL.*(?:get host ip fail|no (?:valid|available) (?:net|interface))'
-      - 'HCCL_E_TCP_TRANSFER'
       - 'HCCL function error.*error code is (?:1[1-4]|19)\b'
     unless: ['\[(?:INFO|DEBUG|WARNING)\] HCCL\(\d']
     examples: ['EI0013: An error CQE occurred during operator execution.']
@@ -181,10 +177,9 @@ rules:
       - 'wait execution of the Notify register times out'
       - 'HCCL_E_TIMEOUT'
       - '(?:error code|error)(?: is)?[ :=]+507048\b'
-      - 'hccl fftsplus task timeout'
+      - 'fftsplus (?:task )?timeout'
       - 'stuck notify'
       - 'notify wait.*time ?out'
-      - 'fftsplus timeout'
       - 'HCCL.*ran for \d+ milliseconds'
       - 'timeout occurs when the Notify register waits|Communication operator execution waiting times out'
     unless: ['\[(?:INFO|DEBUG|WARNING)\] HCCL\(\d']

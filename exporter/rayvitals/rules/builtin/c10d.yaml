@@ -99,12 +99,11 @@ rules:
     summary: The rendezvous port is taken.
     advice: Choose a free MASTER_PORT for each job, and end the ranks left over from an earlier run (ss -ltnp shows them).
     match:
-      - 'server socket has failed to listen on any local network address'
+      - 'server socket has failed to (?:bind\.|listen on (?:any local network address|provided socket))'
       - 'DistNetworkError.*(?:EADDRINUSE|address already in use)'
       - 'RuntimeError: Address already in use'
       - 'server socket has failed to listen on \[.*(?:already in use|Only one usage)'
       - 'code: -98, name: EADDRINUSE'
-      - 'server socket has failed to (?:bind\.|listen on provided socket)'
     examples:
       - 'DistNetworkError: The server socket has failed to listen on any local network address. port: 29500'
     counterexamples:
@@ -158,7 +157,7 @@ rules:
     match:
       - 'Timed out after \d+ seconds waiting for clients'
       - 'Timed out initializing process group in store based barrier'
-      - '(?:DistStoreError|RuntimeError|got e(?:rror|xception)): (?:Socket Timeout|wait timeout after)'
+      - '(?:RuntimeError|got e(?:rror|xception)): (?:Socket Timeout|wait timeout after)'
       - 'Error: Wait timeout\.?(?:$| +[^ a-z])'
       - 'Unable to meet other processes at the rendezvous store'
       - 'worker group startup timed out'
@@ -245,8 +244,13 @@ rules:
     match:
       - 'Waiting in store based barrier to initialize process group'
       - 'collective operation .* has not been called by all'
-    examples: ['Waiting in store based barrier to initialize process group for rank: 0']
-    counterexamples: ['Added key: store_based_barrier_key:1 to store for rank: 0']
+      - 'has been waiting for .{0,10}initialize clique.*may be stuck'
+    examples:
+      - 'Waiting in store based barrier to initialize process group for rank: 0'
+      - 'This thread has been waiting for `initialize clique for rank 1` for 10 seconds and may be stuck.'
+    counterexamples:
+      - 'Added key: store_based_barrier_key:1 to store for rank: 0'
+      - 'Thread is unstuck! Warning above was a false-positive.'
 
   - id: stack-in-setup
     cause: collective_stalled
@@ -259,16 +263,33 @@ rules:
   - id: peer-closed
     cause: collective_peer_lost
     match:
-      - 'Connection closed by peer'
+      - 'Connection closed by (?:remote )?peer'
       - 'gloo/transport/\S+ (?:Read error|writev?|Socket (?:unexpectedly )?closed)'
       - 'pair\.cc:\d+\] .*(?:reset by peer|Broken pipe)'
-      - '(?:DistNetworkError|DistStoreError|got e(?:rror|xception)|RuntimeError): (?:Connection reset by peer|Broken pipe|Failed to recv, got 0 bytes|Connection was likely closed)'
+      - '(?:DistNetworkError|DistStoreError|got e(?:rror|xception)|RuntimeError): (?:Connection reset by peer|Broken pipe|Connection was likely closed)'
       - '\[c10d\] (?:recv|send)(?:Value|Bytes|Vector)\w* failed'
       - 'Failed to check the "should dump" flag on TCPStore'
       - 'Horovod has been shut down'
       - 'Failed to recv, got 0 bytes'
       - 'TCPStore server has shut down too early'
-    unless: ['reconnecting']
+      - 'remote process exit(?:ed|ing) or there was a network error'
+      - 'ncclRemoteError'
+      - 'NCCL communicator was aborted'
+      - '(?:NCCL WARN|socketProgress\w*:).*(?:Connection reset by peer|Broken pipe)'
+      - 'Received a dump signal (?:from|due to a collective timeout from +rank)'
+      - 'Observed flight recorder dump signal from another rank'
+      - 'Task /job:\S+ heartbeat timeout'
+      - 'tasks are unhealthy \(stopped sending heartbeats'
+      - 'cluster check alive failed, /job:\S+ is down'
+    unless:
+      - 'reconnecting'
+      - 'NCCL INFO socketProgress'
     examples:
       - 'RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection closed by peer [192.0.2.1]:4000'
-    counterexamples: ['Connection closed by user']
+      - 'NCCL WARN socketProgress: Connection closed by remote peer node-b<4000>'
+      - 'UNAVAILABLE: Task /job:jax_worker/replica:0/task:3 heartbeat timeout.'
+    counterexamples:
+      - 'Connection closed by user'
+      - 'NCCL INFO comm 0x1 rank 0 nranks 2 - Destroy COMPLETE'
+      - 'NCCL INFO socketProgress: Connection closed by remote peer node-b<4000>'
+      - '/job:worker/replica:0/task:1 has connected to coordination service.'

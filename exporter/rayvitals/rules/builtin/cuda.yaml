@@ -49,14 +49,13 @@ rules:
       - 'PTX was compiled with an unsupported toolchain'
       - 'unsatisfied condition: cuda ?>='
       - 'cudaError(?:InsufficientDriver|CallRequiresNewerDriver|UnsupportedPtxVersion)'
-      - 'CUDA_ERROR_UNSUPPORTED_PTX_VERSION'
+      - 'CUDA_ERROR_(?:UNSUPPORTED_PTX_VERSION|CALL_REQUIRES_NEWER_DRIVER)'
       - 'cuda(?: runtime)? (?:failure|error)(?: code)?[ :=(]+(?:35|36|222|803|804)\b'
       - '(?:CUDA|NVIDIA) driver (?:version )?is (?:too old|insufficient)'
       - 'Unsupported \.version [\d.]+; current version'
       - 'libnvidia-ml\.so\S*: undefined symbol'
       - 'libcuda\.so\S*: undefined symbol(?:: cu|:? *$)'
       - 'Outdated \w+ installation found'
-      - 'CUDA_ERROR_CALL_REQUIRES_NEWER_DRIVER'
       - 'CUDA Driver version found is \d+\. Minimum'
       - 'was detected and compatibility mode is UNAVAILABLE'
       - '_STATUS_(?:INSUFFICIENT_DRIVER|NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER)'
@@ -105,8 +104,8 @@ rules:
     match:
       - 'CUDA error:? invalid device function'
       - 'device kernel image is invalid'
-      - 'cudaError(?:NoKernelImageForDevice|InvalidDeviceFunction|InvalidKernelImage)'
-      - 'CUDA_ERROR_NO_BINARY_FOR_GPU'
+      - 'cudaError(?:NoKernelImageForDevice|InvalidDeviceFunction|InvalidKernelImage|InvalidPtx)'
+      - 'CUDA_ERROR_(?:NO_BINARY_FOR_GPU|INVALID_PTX|INVALID_IMAGE)'
       - 'Unsupported gpu architecture .compute_'
       - 'Value .sm_\w+. is not defined for option'
       - 'invalid value for --gpu-architecture'
@@ -114,7 +113,6 @@ rules:
       - 'cuda(?: runtime)? (?:failure|error)(?: code)?[ :=(]+(?:48|98|209)(?:\)| *:| at | ''|\.? *$)'
       - 'no kernel image is available'
       - 'kernel .* is for sm\d+-sm\d+, but was built for'
-      - 'CUDA_ERROR_INVALID_(?:PTX|IMAGE)|cudaErrorInvalidPtx'
       - 'PTX JIT compilation failed'
       - 'ptxas .*(?:does not support|not defined for).*sm_\d'
       - '(?:Unknown|Unsupported) CUDA arch'
@@ -163,11 +161,10 @@ rules:
     match:
       - 'devices? ?(?:\(s\) )?(?:is/are|are|is) busy or unavailable'
       - 'exclusive-thread device already in use'
-      - 'cudaErrorDevice(?:sUnavailable|AlreadyInUse)'
+      - 'cudaError(?:DevicesUnavailable|DeviceAlreadyInUse|MpsMax)'
       - 'CUDA_ERROR_(?:DEVICE_UNAVAILABLE|CONTEXT_ALREADY_IN_USE|MPS_MAX_C)'
       - 'cuda(?: runtime)? (?:failure|error)(?: code)?[ :=(]+(?:46)(?:\)| *:| at | ''|\.? *$)'
       - 'hardware resources required to (?:create MPS client|support device connections)'
-      - 'cudaErrorMpsMax'
       - '(?:^|is/are )busy or unavailable'
     examples:
       - 'CUDA error: CUDA-capable device(s) is/are busy or unavailable'
@@ -195,8 +192,8 @@ rules:
   - id: cuda-oom
     cause: device_oom
     match:
-      - '(?:Error|Exception|what\(\)|\]): +CUDA out of memory'
-      - 'CUDA out of memory\. Tried'
+      - '[\w)\]]: +CUDA out of memory'
+      - 'CUDA out of memory\.(?: Tried| *$)'
       - '(?-i:^[ \t]*CUDA out of memory)'
       - 'torch\.(?:cuda\.)?OutOfMemoryError\)?(?:: (?:CUDA|Allocation)|:? *$)'
       - 'CUDA (?:runtime |driver )?(?:error|failure)\W*(?:\d+\W*)?out of memory'
@@ -211,7 +208,6 @@ rules:
       - 'No available memory for the cache blocks'
       - 'Free memory on device .* is less than'
       - 'cuda(?: runtime)? (?:failure|error)(?: code)?[ :=(]+(?:2)(?:\)| *:| at | ''|\.? *$)'
-      - 'CUDA out of memory\. *$'
       - 'Tried to allocate [\d.]+ [KMG]iB[ .(]+GPU'
       - 'GPU \d+ has a total capac\w+ of \S+ \w+ of which'
       - 'Out of memory allocating [\d,]+ bytes \(allocated so far'
@@ -219,7 +215,6 @@ rules:
       - 'cuMem\w+ failed: out of memory'
       - 'cumem_allocator.*out of memory'
       - 'Error 2: out of memory'
-      - '\w: CUDA out of memory'
       - '(?:GPU:\d+ failed\. Status|CUDA\w* error.*|StreamExecutor.*): out of memory'
       - '(?:larger than|exceeds) the (?:available KV cache memory|maximum number of tokens that can be stored in KV cache)'
       - 'Error: .*(?:not enough|insufficient|out of) (?:free )?(?:GPU|device|CUDA|video) memory'
@@ -270,7 +265,7 @@ rules:
   - id: cuda-kernel-fault
     cause: device_kernel_fault
     match:
-      - 'an illegal (?:memory access|instruction) was encountered'
+      - 'illegal (?:memory access was|instruction was encountered)'
       - 'unspecified launch failure'
       - 'launch timed out and was terminated'
       - 'too many resources requested for launch'
@@ -278,7 +273,6 @@ rules:
       - 'cudaError(?:Illegal(?:Address|Instruction)|Launch(?:Failure|Timeout|OutOfResources)|MisalignedAddress|HardwareStackError|InvalidPc)'
       - 'CUDA_ERROR_(?:ILLEGAL_(?:ADDRESS|INSTRUCTION)|LAUNCH_(?:FAILED|TIMEOUT|OUT_OF)|MISALIGNED_ADDRESS|HARDWARE_STACK|INVALID_PC)'
       - 'cuda(?: runtime)? (?:failure|error)(?: code)?[ :=(]+(?:77|70[012]|71[4-9])(?:\)| *:| at | ''|\.? *$)'
-      - 'illegal memory access was'
       - 'Warp (?:Illegal|Out of Range|Misaligned)'
       - '\[CUDA\]: (?:misaligned address|an illegal)'
       - '(?:cudaError|CUDA_ERROR_)(?:Invalid_?Address_?Space|Cooperative_?Launch_?Too|Invalid_?Cluster_?Size|Tensor_?Memory_?Leak|InvalidConfiguration)'
@@ -304,16 +298,21 @@ rules:
     examples: ['Error 802: system not yet initialized']
     counterexamples: ['Ray is not yet initialized']
 
-  - id: torch-cuda-init-warning
+  - id: cuda-init-warning
     cause: device_init_failed
-    summary: CUDA would not initialise, so torch sees no GPU.
+    summary: CUDA would not initialise, so the process sees no GPU.
     stands_alone: true
     match:
       - 'CUDA initialization: (?:CUDA unknown error|Unexpected error from cudaGetDeviceCount|CUDA driver initialization failed)'
+      - 'failed call to cuInit: CUDA_ERROR_(?:UNKNOWN|NOT_INITIALIZED)'
+      - 'Failed call to cuInit: (?:UNKNOWN ERROR \((?:999|3)\))'
     unless: ['Error (?:2|34|46|100|101):']
     examples:
       - 'UserWarning: CUDA initialization: CUDA unknown error - this may be due to an incorrectly set up environment'
-    counterexamples: ['UserWarning: CUDA initialization: Found no NVIDIA driver on your system.']
+      - 'failed call to cuInit: CUDA_ERROR_UNKNOWN: unknown error'
+    counterexamples:
+      - 'UserWarning: CUDA initialization: Found no NVIDIA driver on your system.'
+      - 'failed call to cuInit: UNKNOWN ERROR (303)'
 
   - id: cuda-init
     cause: device_init_failed
@@ -328,8 +327,7 @@ rules:
       - 'cuda(?: runtime)? (?:failure|error)(?: code)?[ :=(]+(?:3|304|802)(?:\)| *:| at | ''|\.? *$)'
       - 'have valid Grid license|cudaErrorDeviceNotLicensed|startup failure in cuda runtime'
       - '(?:cudaError|CUDA_ERROR_)Mps_?(?:Rpc|Server_?Not)|MPS server is not ready|between the MPS server and the MPS client failed'
-      - 'Status: initialization error'
-      - 'CUDA: initialization error'
+      - '(?:Status|CUDA): initialization error'
       - 'CUDA failed to initialize'
       - '(?:Error|Exception): (?:Failed|Unable) to initiali[sz]e (?:the )?(?:CUDA|GPU)'
     unless: ['Error (?:34|100|101):']
@@ -421,10 +419,8 @@ rules:
       - 'Error: libcuda\.so(?:\.1)?: cannot open shared'
       - 'Failed to infer device type'
       - 'Found \d+ GPUs on your machine'
-      - 'CUDAAccelerator. can ?not run on your system'
-      - 'GPUAccelerator can ?not run on your system'
+      - '(?:CUDA|GPU)Accelerator.? can ?not run on your system'
       - 'cuda(?: runtime)? (?:failure|error)(?: code)?[ :=(]+(?:38|100)(?:\)| *:| at | ''|\.? *$)'
-      - 'Error: (?:CUDA|GPU)s? (?:is |are )?(?:not |un)available'
       - '(?:Error|Exception): No (?:CUDA |NVIDIA )?(?:GPUs?|CUDA devices?) (?:is |are |was |were )?(?:found|available|detected)'
       - 'Error: .*torch\.cuda\.is_available\(\) (?:is|should be True but is) False'
       - 'You requested gpus?: \['
@@ -435,8 +431,7 @@ rules:
       - 'Error: (?:0 active drivers|Torch is not able to use GPU|Total available GPUs \S+ is less)'
       - 'Error: .*libcuda\.so(?:\.1)? cannot (?:be )?found'
       - 'reports GPU acceleration is disabled'
-      - 'Check failed: .*No visible GPU'
-      - 'Check failed: .*Must have at least one device'
+      - 'Check failed: .*(?:No visible GPU|Must have at least one device)'
       - 'Error: (?:An? )?(?:CUDA|GPU) is required'
       - 'Error: .*Flash Attention \d is not available on CPU'
       - 'CUDA driver library cannot be found'
@@ -450,16 +445,6 @@ rules:
     counterexamples:
       - 'failed call to cuInit: CUDA_ERROR_NO_DEVICE'
       - 'GPU available: False, used: False'
-
-  - id: cuda-cuinit-failed
-    cause: device_init_failed
-    summary: CUDA would not initialise.
-    stands_alone: true
-    match:
-      - 'failed call to cuInit: CUDA_ERROR_(?:UNKNOWN|NOT_INITIALIZED)'
-      - 'Failed call to cuInit: (?:UNKNOWN ERROR \((?:999|3)\))'
-    examples: ['failed call to cuInit: CUDA_ERROR_UNKNOWN: unknown error']
-    counterexamples: ['failed call to cuInit: UNKNOWN ERROR (303)']
 
   - id: cuda-unknown-error
     cause: device_init_failed

@@ -1,22 +1,6 @@
 # torch, TensorFlow and JAX, where they speak for themselves and not for a device library.
 # A log level rules out only a line with no quoted file name: a flattened log has its tracebacks on that line too.
 rules:
-  - id: torch-shm
-    cause: shm_exhausted
-    advice: Enlarge /dev/shm (docker run --shm-size, or an emptyDir in memory in Kubernetes), or use fewer DataLoader workers.
-    match:
-      - 'Unexpected bus error encountered in worker'
-      - 'DataLoader worker \(pid \d+\) is killed by signal: Bus error'
-      - 'unable to (?:write to|resize) file </torch_'
-      - 'unable to allocate shared memory'
-      - 'insufficient shared memory \(shm\)'
-      - 'Couldn.t allocate shared memory segment'
-      - 'workers are out of shared memory'
-    examples: ['RuntimeError: unable to write to file </torch_1_2_0>: No space left on device (28)']
-    counterexamples:
-      - 'torch.multiprocessing.set_sharing_strategy("file_system")'
-      - 'psycopg2.errors.OutOfMemory: out of shared memory'
-
   - id: torch-descriptors
     cause: resource_limit
     summary: A DataLoader ran out of file descriptors.
@@ -101,13 +85,6 @@ rules:
     examples: ['Termination timeout for `all reduce` of 40 seconds exceeded. Exiting to ensure a consistent program state.']
     counterexamples: ['This thread has been waiting for 10 seconds and may be stuck']
 
-  - id: xla-setup-waiting
-    cause: collective_stalled
-    vague: true
-    match: ['has been waiting for .{0,10}initialize clique.*may be stuck']
-    examples: ['This thread has been waiting for `initialize clique for rank 1` for 10 seconds and may be stuck.']
-    counterexamples: ['Thread is unstuck! Warning above was a false-positive.']
-
   - id: framework-no-device
     cause: device_not_visible
     match:
@@ -115,7 +92,6 @@ rules:
       - 'Error: Unable to initialize backend.*(?:No visible|not in the list of known)'
       - 'Cannot assign a device for operation'
       - 'Could not satisfy explicit device specification'
-      - 'Found 0 GPUs on your machine'
       - 'Torch not compiled with \w+ enabled'
       - 'Error: .*No visible (?:GPU|TPU) devices'
       - 'Error: .*no supported devices found for platform'
@@ -164,15 +140,6 @@ rules:
       - 'DeepEP error: (?:CPU recv )?timeout'
     examples: ['BaseCollectiveExecutor::StartAbort DEADLINE_EXCEEDED: Deadline Exceeded']
     counterexamples: ['BaseCollectiveExecutor::StartAbort Out of range: End of sequence']
-
-  - id: coordination-peer-lost
-    cause: collective_peer_lost
-    match:
-      - 'Task /job:\S+ heartbeat timeout'
-      - 'tasks are unhealthy \(stopped sending heartbeats'
-      - 'cluster check alive failed, /job:\S+ is down'
-    examples: ['UNAVAILABLE: Task /job:jax_worker/replica:0/task:3 heartbeat timeout.']
-    counterexamples: ['/job:worker/replica:0/task:1 has connected to coordination service.']
 
   - id: jax-peer-lost
     cause: collective_peer_lost

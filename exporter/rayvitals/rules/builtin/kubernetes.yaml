@@ -63,11 +63,3 @@ rules:
     match: ['Warning +NodeNotReady\b|status is now: NodeNotReady']
     examples: ['Warning  NodeNotReady  2m  node-controller  Node is not ready']
     counterexamples: ['Node n1 status is now: NodeReady']
-
-  - id: pod-failed
-    cause: unknown
-    summary: A container ended, and the log does not say why.
-    vague: true
-    match: ['(?-i: \d/\d +(?:Error|ContainerStatusUnknown) +\d)|Back-off restarting failed container|BackoffLimitExceeded']
-    examples: ['ray-worker-a   0/1   Error   0   4m']
-    counterexamples: ['ray-worker-a   0/1   Completed   0   4m']

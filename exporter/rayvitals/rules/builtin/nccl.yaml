@@ -5,11 +5,9 @@ rules:
     summary: NCCL could not create its shared memory in /dev/shm.
     match:
       - 'failed to (?:extend|allocate) /dev/shm/[nr]ccl'
-      - 'Error while creating shared memory segment'
+      - 'Error while (?:creating|attaching to) shared memory segment'
       - 'NCCL WARN .*posix_fallocate failed'
-      - 'Error while attaching to shared memory segment'
-      - 'NCCL WARN.*(?:shm\w*\.(?:cc|h)|shared memory).*No space left'
-      - 'NCCL WARN.*No space left on device'
+      - 'NCCL WARN.*No space left'
       - 'Error while \w+(?: to)? shared memory segment /dev/shm'
       - 'failed to create shared memory file'
       - 'Could not map /dev/shm'
@@ -67,20 +65,18 @@ rules:
     summary: An InfiniBand or RoCE transfer failed.
     advice: Check the links on both ends (ibstat), and NCCL_IB_HCA and NCCL_IB_GID_INDEX. NCCL_IB_DISABLE=1 shows whether sockets work.
     match:
-      - 'NET/IB ?: Got completion (?:from peer|with error)'
+      - 'Got completion (?:from peer|with (?:error|status))'
       - 'Call to ibv_(?:modify_qp|post_\w+|alloc_pd|poll_cq) failed'
       - 'NET/IB ?: .*(?:async fatal event|fatal error)'
       - 'NET/OFI .*completed with error'
       - 'IBV_WC_RETRY_EXC_ERR'
-      - 'Transport retry count exceeded'
+      - 'Transport retry count(?:er)? exceeded'
       - 'NET/OFI .*Unable to (?:register|insert)'
-      - 'Got completion (?:from peer \S+ )?with (?:error|status)'
       - 'NET/IB ?: .*(?:incompatible|link type)'
       - 'NET/IB ?: (?:Got CQE with error|The error is fatal)'
       - 'communicator encountered a fatal error'
       - 'NET/IB ?: mlx5dv_create_qp failed'
       - 'UCX +ERROR .*(?:Destination is unreachable|no active messages transport)'
-      - 'transport retry counter exceeded'
       - 'gloo/transport/ibverbs/.*IBV_WC_SUCCESS'
     unless: ['NCCL INFO (?:Call to ibv_|NET/IB ?: [^\[]*(?:incompatible|link type))']
     examples:
@@ -121,9 +117,8 @@ rules:
       - 'Net ?: (?:Socket creation failed|Call to (?:bind|listen|accept) failed)'
       - 'NCCL WARN Call to (?:bind|listen|getsockname) failed'
       - 'socketProgress\w*:.*(?:timed out|No route to host)'
-      - 'Message truncated ?: received \d+ bytes instead of'
+      - 'Message truncated ?: receiv(?:ed|ing) \d+ bytes'
       - 'NCCL WARN.*connect to \S+ (?:failed|returned).*(?:No route to host|unreachable|timed out)'
-      - 'message truncated ?: receiving \d+ bytes'
       - 'socketFinalizeAccept: wrong type'
     unless: ['retrying']
     examples: ['socketStartConnect: Connect to 172.17.0.1<40000> failed : No route to host']
@@ -205,22 +200,6 @@ rules:
       - 'Some [NH]CCL operations have failed or timed out'
     examples: ['To avoid data inconsistency, we are taking the entire process down.']
     counterexamples: ['ProcessGroupNCCL destructor entered']
-
-  - id: nccl-peer-gone
-    cause: collective_peer_lost
-    match:
-      - 'remote process exit(?:ed|ing) or there was a network error'
-      - 'ncclRemoteError'
-      - 'Connection closed by remote peer'
-      - 'NCCL communicator was aborted'
-      - '(?:NCCL WARN|socketProgress\w*:).*(?:Connection reset by peer|Broken pipe)'
-      - 'Received a dump signal (?:from|due to a collective timeout from +rank)'
-      - 'Observed flight recorder dump signal from another rank'
-    unless: ['NCCL INFO socketProgress']
-    examples: ['NCCL WARN socketProgress: Connection closed by remote peer node-b<4000>']
-    counterexamples:
-      - 'NCCL INFO comm 0x1 rank 0 nranks 2 - Destroy COMPLETE'
-      - 'NCCL INFO socketProgress: Connection closed by remote peer node-b<4000>'
 
   - id: nccl-system-error
     cause: collective_network_error

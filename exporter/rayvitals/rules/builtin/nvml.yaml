@@ -7,13 +7,12 @@ rules:
     stands_alone: true
     match:
       - 'GPU is lost'
-      - 'NVML_?Error_(?:Gpu_?Is_?Lost|Reset_?Required|Irq_?Issue|Insufficient_?Power)'
+      - 'NVML_?Error_(?:Gpu_?Is_?Lost|Reset_?Required|Irq_?Issue|Insufficient_?Power|Corrupted_?Inforom)'
       - 'GPU requires (?:reset|restart)'
       - 'Unable to determine the device handle for GPU'
       - 'GPU.*\bERR! +ERR!'
       - 'Remapping Failure Occurred +: Yes'
       - 'ERROR_(?:GPU_IS_LOST|RESET_REQUIRED)'
-      - 'NVML_?Error_Corrupted_?Inforom'
     examples:
       - 'Unable to determine the device handle for GPU0000:3B:00.0: Unknown Error'
       - 'failed to get remapped rows: ERROR_GPU_IS_LOST'

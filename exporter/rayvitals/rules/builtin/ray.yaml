@@ -45,14 +45,6 @@ rules:
     examples: ['/tmp/ray/session_1 is over 95% full, available space: 1 GB; capacity: 100 GB.']
     counterexamples: ['disk is 40% full']
 
-  - id: ray-shm-too-small
-    cause: shm_exhausted
-    match: ['configured object store size .*exceeds (?:the capacity of )?/dev/shm']
-    examples:
-      - 'ValueError: The configured object store size (20 GB) exceeds /dev/shm size (0.06 GB).'
-    counterexamples:
-      - 'The object store is using /tmp instead of /dev/shm because /dev/shm has only 67108864 bytes available.'
-
   - id: ray-object-store-full
     cause: object_store_full
     match:
@@ -148,34 +140,28 @@ rules:
   - id: ray-gcs
     cause: gcs_unreachable
     match:
-      - '(?:Failed|Unable) to (?:connect to|start|reach) (?:the )?GCS'
-      - 'Could not (?:read .\w+. from|connect to) GCS'
+      - '(?:Failed to|Unable to|Could not) (?:connect to|start|reach) (?:the )?GCS'
+      - 'Could not read .\w+. from GCS'
       - 'Timed out while waiting for GCS'
-      - 'GCS (?:server )?(?:has died|is dead|is unavailable)'
+      - 'GCS(?:[ _]server)?(?: process)? (?:has died|is (?:dead|down|unavailable|not alive))'
       - '\bgcs_server \[exit code'
-      - 'Unable to connect to Redis'
       - 'Could not establish connection to Redis'
       - 'Failed to get cluster ID from GCS'
-      - 'Lost connection to GCS'
       - 'GCS (?:may have been|has been) killed'
-      - 'GCS (?:server )?is (?:not alive|down)'
       - 'Failed to (?:get|send request to) .*GCS.*(?:Unavailable|timed out)'
       - 'Ray cluster is not found at'
       - 'Could not find any running Ray instance'
-      - 'ray client connection timeout'
+      - 'Ray client connection time(?:d )?out'
       - 'Failed to connect to the default Ray cluster address'
       - 'Failed to check gcs health.*\d+ times'
       - 'Dashboard exiting because it received too many GCS RPC errors'
-      - 'gcs_server(?: process)? (?:has died|is dead)'
       - 'RpcError.*GCS.*unavailable'
-      - 'Could not connect to the GCS'
       - 'Couldn.t reconnect to GCS'
       - 'Error \d+ connecting to \S+:6379'
-      - '(?:Failed to connect|lost connection) to (?:the )?Redis'
+      - '(?:(?:Failed|Unable) to connect|lost connection) to (?:the )?(?:Redis|GCS)'
       - 'GCS RPC error count \d+ >'
       - 'Redis connection failed. Shutdown GCS'
       - 'Error: (?:Failed to get node info from GCS|.*Failed to connect to Ray (?:cluster|at address))'
-      - 'Ray Client connection timed out'
       - 'Failed to reconnect (?:the data channel|within the reconnection grace)'
       - 'redis\.exceptions\.ConnectionError.*:6379'
       - 'Error: .*GCS (?:cannot|can.t|could not) be (?:reached|contacted)'
@@ -193,8 +179,7 @@ rules:
       - 'An unexpected system state has occurred\. You have likely discovered a bug in Ray'
       - '(?:\bray/\S+|\b(?:core_worker\w*|node_manager|reference_count\w*|task_manager|worker_pool|gcs_\w+|grpc_server|raylet\w*|\w+_manager|\w+_submitter|\w+_transport))\.(?:cc|h):\d+[:\]] +Check failed'
       - '\bRAY_CHECK failed'
-      - ' \w+\.(?:cc|h):\d+: +Check failed: '
-      - '^\w+\.(?:cc|h):\d+: +Check failed: '
+      - '(?:^| )\w+\.(?:cc|h):\d+: +Check failed: '
       - '_(?:client|accessor|server|store|provider|worker)\.cc:\d+\] +Check failed'
     unless:
       - 'connect to GCS|gcs_rpc_server_reconnect|GCS (?:server )?(?:is )?(?:down|unavailable)'
@@ -268,17 +253,6 @@ rules:
     examples: ['Worker exit detail: The process receives a SIGTERM.']
     counterexamples: ['SIGTERM handler is not set because current thread is not the main thread.']
 
-  - id: ray-tune-interrupted
-    cause: interrupted
-    summary: The driver received SIGINT or Ctrl-C.
-    vague: true
-    match:
-      - 'Stop signal received \(e\.g\. via SIGINT'
-      - 'SIGINT received \(e\.g\. via Ctrl'
-      - 'Experiment has been interrupted'
-    examples: ['Stop signal received (e.g. via SIGINT/Ctrl+C), ending Ray Tune run.']
-    counterexamples: ['Press Ctrl+C to stop']
-
   - id: ray-worker-exited
     cause: exited
     vague: true
@@ -295,16 +269,15 @@ rules:
     cause: node_lost
     match:
       - 'has bee[nm] marked (?:as )?dead'
-      - 'NodeDiedError\b'
-      - 'LocalRayletDiedError\b'
+      - '(?:Node|LocalRaylet)DiedError\b'
       - 'because its node has died'
       - 'Raylet is terminated[:.] .*unexpected'
       - '\braylet \[exit code'
-      - 'node (?:where this task was running|it was running on) (?:was dead|died|has died)'
+      - 'node (?:where this task was running|it was running on) (?:(?:is|was) dead|died|has died)'
       - 'Task failed due to the node dying'
       - 'node was terminated unexpectedly'
-      - 'health check failed due to missing too many heartbeats'
-      - 'local raylet (?:has )?(?:failed|died)'
+      - '(?:due to missing|detector has missed) too many heartbeats'
+      - 'local raylet (?:(?:has )?(?:failed|died)|(?:is|has been) dead)'
       - 'because the raylet (?:has )?died'
       - 'this node manager has mistakenly been marked'
       - 'is dead because the health check failed'
@@ -315,15 +288,12 @@ rules:
       - 'Worker exit type: NODE_DIED'
       - 'error_type\W+(?:NODE|LOCAL_RAYLET)_DIED\b'
       - 'owner.s node (?:has )?(?:died|crashed)|killed because the owner node'
-      - 'detector has missed too many heartbeats'
       - 'Node timed out: '
       - 'raylet (?:process )?(?:has )?(?:died|crashed) unexpectedly'
       - 'Lost contact with node'
       - 'No recent heartbeat, restarting Ray'
       - '(?:is|have been) lost due to node failure'
       - 'The Raylet died with this message'
-      - 'local raylet (?:is|has been) dead'
-      - 'node it was running on is dead or unavailable'
       - 'GCS failed to check the health of this node'
       - 'Failed to get the system config from raylet because it is dead'
       - 'raylet.s object manager has failed unexpectedly'
@@ -348,8 +318,7 @@ rules:
     cause: worker_start_failed
     match:
       - 'have not registered (?:to raylet )?within (?:the )?timeout'
-      - 'Failed to register worker'
-      - 'Unable to register worker with raylet'
+      - '(?:Failed|Unable) to register worker'
       - 'Failed to start (?:a )?worker (?:process|with return)'
       - 'worker (?:startup|process) (?:repeatedly )?failed to start'
       - 'Failed to startup worker after retrying'
@@ -425,7 +394,7 @@ rules:
     vague: true
     match:
       - 'The actor died unexpectedly before finishing'
-      - '(?:OwnerDied|ObjectLost|ActorUnavailable)Error\b'
+      - '(?:RayActor|OwnerDied|ActorUnavailable|Object(?:Lost|ReconstructionFailed\w*|FetchTimedOut))Error\b'
       - 'Some Ray subprocesses exited unexpectedly|Ray processes died'
       - 'Job entrypoint command failed'
       - 'Job supervisor actor (?:died|failed to start|could not be scheduled)'
@@ -438,13 +407,11 @@ rules:
       - 'actor died because of an error raised in its creation task'
       - 'Trial \S+: Error processing event'
       - 'Trial task failed for trial'
-      - 'RayActorError\b'
       - 'Worker exit type: SYSTEM_ERROR'
       - 'The (?:auto)?scaler failed with the following error'
       - 'Timed out after \d+ seconds while waiting for node to startup'
       - '\*\*\* StackTrace Information \*\*\*'
       - 'actor is dead because its owner has died|Owner.s worker process has crashed'
-      - '(?:ObjectReconstructionFailed\w*|ObjectFetchTimedOut)Error\b'
       - 'Starting (?:Ray client|up) server failed'
       - 'ray::(?:SpdLogMessage::Flush|RayLog::~RayLog)\(\)'
       - 'Number of errored trials: [1-9]'

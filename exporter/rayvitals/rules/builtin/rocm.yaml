@@ -10,8 +10,7 @@ rules:
       - 'hipErrorECCNotCorrectable'
       - 'amdgpu.*(?:GPU reset begin|ring \S+ timeout|[1-9]\d* uncorrectable hardware errors|uncorrectable hardware error\(|device lost from bus)'
       - 'reason ?:GPU Hang'
-      - 'amdgpu.*GPU reset\(\d+\) (?:succeeded|failed)'
-      - 'amdgpu.*MES might be in unrecoverable state'
+      - 'amdgpu.*(?:GPU reset\(\d+\) (?:succeeded|failed)|MES might be in unrecoverable state)'
     unless: ['soft recovered']
     examples: ['HW Exception by GPU node-2 (Agent handle: 0x1) reason :GPU Hang']
     counterexamples: ['amdgpu: 0 uncorrectable hardware errors detected in umc block']

@@ -81,13 +81,3 @@ rules:
     match: ['srun: Force Terminated']
     examples: ['srun: Force Terminated StepId=12.0']
     counterexamples: ['srun: job 12 has been allocated resources']
-
-  - id: slurm-step-ended
-    cause: unknown
-    summary: Slurm ended a job step, and the log does not say why.
-    vague: true
-    match:
-      - 'srun: Job step aborted|STEPD TERMINATED ON|ON \S+ (?:FAILED \(non-zero|UNCORRECTABLE MEMORY)'
-      - 'srun: error: (?:Task|Application) launch .*failed|slurmstepd: error: execve\('
-    examples: ['srun: Job step aborted: Waiting up to 32 seconds for job step to finish.']
-    counterexamples: ['salloc: Job allocation 12 has been revoked.']

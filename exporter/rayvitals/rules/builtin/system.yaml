@@ -7,8 +7,23 @@ rules:
       - 'No space left on device.*(?:/dev/shm|/psm_|shared memory)'
       - '(?:shm_open|sem_open|SemLock).*No space left'
       - '(?:Insufficient|Not enough) (?:free )?(?:space|memory) (?:in|on) /dev/shm'
-    examples: ['OSError: [Errno 28] No space left on device: ''/dev/shm/batch''']
-    counterexamples: ['/dev/shm has 64 MB']
+      - 'Unexpected bus error encountered in worker'
+      - 'DataLoader worker \(pid \d+\) is killed by signal: Bus error'
+      - 'unable to (?:write to|resize) file </torch_'
+      - 'unable to allocate shared memory'
+      - 'insufficient shared memory \(shm\)'
+      - 'Couldn.t allocate shared memory segment'
+      - 'workers are out of shared memory'
+      - 'configured object store size .*exceeds (?:the capacity of )?/dev/shm'
+    examples:
+      - 'OSError: [Errno 28] No space left on device: ''/dev/shm/batch'''
+      - 'RuntimeError: unable to write to file </torch_1_2_0>: No space left on device (28)'
+      - 'ValueError: The configured object store size (20 GB) exceeds /dev/shm size (0.06 GB).'
+    counterexamples:
+      - '/dev/shm has 64 MB'
+      - 'torch.multiprocessing.set_sharing_strategy("file_system")'
+      - 'psycopg2.errors.OutOfMemory: out of shared memory'
+      - 'The object store is using /tmp instead of /dev/shm because /dev/shm has only 67108864 bytes available.'
 
   - id: inotify-limit
     cause: resource_limit
@@ -28,9 +43,15 @@ rules:
       - 'OSError: Not enough (?:free )?disk space'
       - '(?-i:\bENOSPC\b)'
       - '\[Errno (?:28|122)\]'
+      - 'WinError (?:112|39)\b'
+      - 'There is not enough space on the disk'
     unless: ['/dev/shm|/psm_|shared memory|</torch_|inotify|shm_open|sem_open|NCCL WARN']
-    examples: ['OSError: [Errno 28] No space left on device']
-    counterexamples: ['space left on device: 20 GB']
+    examples:
+      - 'OSError: [Errno 28] No space left on device'
+      - 'OSError: [WinError 112] There is not enough space on the disk'
+    counterexamples:
+      - 'space left on device: 20 GB'
+      - 'WinError 1120'
 
   - id: checkpoint-cut-short
     cause: disk_full
@@ -61,7 +82,6 @@ rules:
   - id: no-more-threads
     cause: resource_limit
     summary: A process could not start a thread or a child.
-    advice: Raise ulimit -u or the cgroup's pids.max, or start fewer workers with --num-cpus.
     match:
       - 'can.t start new thread'
       - 'pthread_create(?:\(\))? (?:has )?failed'
@@ -73,9 +93,8 @@ rules:
       - 'thread constructor failed'
       - 'std::system_error.*Resource temporarily'
       - 'pthread_create.*(?:EAGAIN|Resource temporarily|error 11)'
-      - 'Cannot fork'
+      - '(?:Cannot|Failed to) fork'
       - 'fork\(\) failed'
-      - 'Failed to fork'
       - 'RLIMIT_NPROC \d+ current'
       - 'can.t allocate lock'
       - 'fork: retry: No child'
@@ -125,7 +144,7 @@ rules:
     match:
       - '(?-i:(?:^|[ .(])(?:_Array|Arrow)?MemoryError(?::|\r?$)|[.(](?:_Array|Arrow)?MemoryError\))'
       - 'Unable to allocate [\d.]+ [KMGTPE]iB for an array'
-      - 'Error: (?:std::bad_alloc|bad allocation)'
+      - 'Error: bad allocation'
       - '(?-i:Cannot allocate memory)'
       - '(?:m|re)alloc of size \d+ failed'
       - 'std::bad_alloc\b'
@@ -251,7 +270,6 @@ rules:
 
   - id: keyboard-interrupt
     cause: interrupted
-    summary: The process received SIGINT or Ctrl-C.
     vague: true
     match:
       - '(?-i:^(?:\^C)*KeyboardInterrupt(?::|\r?$))'
@@ -264,10 +282,20 @@ rules:
       - '(?:Detected|Received|Caught) KeyboardInterrupt'
       - 'srun: sending Ctrl-C|SIGINT (?:\(@0x[0-9a-f]+\) )?received (?:at time|by PID)'
       - '(?:with|by) signal:? (?:SIGINT|2\b)'
+      - 'Stop signal received \(e\.g\. via SIGINT'
+      - 'SIGINT received \(e\.g\. via Ctrl'
+      - 'Experiment has been interrupted'
+      - '\b0xC000013A\b|code[ :=]+(?:3221225786|-1073741510)\b'
+      - 'program aborting due to control-(?:C|BREAK) event'
     examples:
       - 'KeyboardInterrupt'
       - '^C2025-01-01 10:00:00,000 ERROR worker.py:1 -- connection closed'
-    counterexamples: ['except KeyboardInterrupt:']
+      - 'Stop signal received (e.g. via SIGINT/Ctrl+C), ending Ray Tune run.'
+      - 'forrtl: error (200): program aborting due to control-C event'
+    counterexamples:
+      - 'except KeyboardInterrupt:'
+      - 'Press Ctrl+C to stop'
+      - 'Press control-C to quit'
 
   - id: reported-sigkill
     cause: killed
@@ -336,6 +364,14 @@ rules:
       - 'errors\.ChildFailedError'
       - '\bexitcode +: -?[1-9]'
       - '(?-i: FAILED +\d+:\d+)'
+      - '(?-i: \d/\d +(?:Error|ContainerStatusUnknown) +\d)|Back-off restarting failed container|BackoffLimitExceeded'
+      - 'srun: Job step aborted|STEPD TERMINATED ON|ON \S+ (?:FAILED \(non-zero|UNCORRECTABLE MEMORY)'
+      - 'srun: error: (?:Task|Application) launch .*failed|slurmstepd: error: execve\('
     examples:
       - '  exitcode  : 6 (pid: 12)'
-    counterexamples: ['Process finished with exit code 0']
+      - 'ray-worker-a   0/1   Error   0   4m'
+      - 'srun: Job step aborted: Waiting up to 32 seconds for job step to finish.'
+    counterexamples:
+      - 'Process finished with exit code 0'
+      - 'ray-worker-a   0/1   Completed   0   4m'
+      - 'salloc: Job allocation 12 has been revoked.'

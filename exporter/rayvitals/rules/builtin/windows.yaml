@@ -28,14 +28,6 @@ rules:
       - 'OSError: [WinError 1455] The paging file is too small for this operation to complete.'
     counterexamples: ['OSError: [WinError 87] The parameter is incorrect', 'Bad address (os error 14)']
 
-  - id: windows-disk
-    cause: disk_full
-    match:
-      - 'WinError (?:112|39)\b'
-      - 'There is not enough space on the disk'
-    examples: ['OSError: [WinError 112] There is not enough space on the disk']
-    counterexamples: ['WinError 1120']
-
   - id: windows-sockets
     cause: resource_limit
     advice: Start fewer workers with num_cpus, and close sockets that are no longer needed.
@@ -54,12 +46,3 @@ rules:
       - 'code[ :=]+(?:322122(?:5477|5501|5620|5725|6356|6505)|-107374(?:1819|1795|1676|1571|0940|0791))\b'
     examples: ['Process finished with exit code -1073741819 (0xC0000005)', 'exit code 3221226356']
     counterexamples: ['Windows fatal exception: code 0x8001010d']
-
-  - id: windows-ctrl-c
-    cause: interrupted
-    vague: true
-    match:
-      - '\b0xC000013A\b|code[ :=]+(?:3221225786|-1073741510)\b'
-      - 'program aborting due to control-(?:C|BREAK) event'
-    examples: ['forrtl: error (200): program aborting due to control-C event']
-    counterexamples: ['Press control-C to quit']
