@@ -8,6 +8,7 @@ import re2
 
 #: Any of several alternatives. With none, it matches nothing. A match never spans lines.
 Pattern = tuple[str, ...]
+_NOTHING = (r"[^\s\S]",)
 
 
 def _options() -> Any:
@@ -20,7 +21,7 @@ def _options() -> Any:
 
 
 def _source(pattern: Pattern) -> bytes:
-    return ("(?m)" + "|".join(f"(?:{alternative})" for alternative in pattern)).encode()
+    return ("(?m)" + "|".join(f"(?:{alternative})" for alternative in pattern or _NOTHING)).encode()
 
 
 @lru_cache(maxsize=1024)
@@ -52,11 +53,9 @@ class PatternSet:
         options.max_mem = memory
         options.never_capture = True
         self._set = re2.Set.SearchSet(options)
-        # RE2 would have a pattern with no alternatives match everything.
-        self._indices = [index for index, pattern in enumerate(patterns) if pattern]
-        for index in self._indices:
-            self._set.Add(_source(patterns[index]))
+        for pattern in patterns:
+            self._set.Add(_source(pattern))
         self._set.Compile()
 
     def present(self, text: bytes) -> list[int]:
-        return sorted(self._indices[found] for found in self._set.Match(text) or ())
+        return sorted(self._set.Match(text) or ())

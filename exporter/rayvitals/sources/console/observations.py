@@ -16,7 +16,7 @@ from rayvitals.rules.rule import Rule
 from rayvitals.sources.console.lines import Line, Process
 from rayvitals.sources.console.processes import Roster, combined, named_process
 from rayvitals.sources.console.prose import stated_by_a_person
-from rayvitals.sources.console.text import rejoinings
+from rayvitals.sources.console.text import goes_on
 from rayvitals.sources.console.tracebacks import PrintedTraceback, outlived
 from rayvitals.sources.console.verdicts import Verdict, read_verdict
 
@@ -182,11 +182,11 @@ class Observations:
     def _match(self, line: Line, following: Line | None) -> list[Finding]:
         """The line's findings, and those that a wrap has split between it and the next."""
         findings = self._rulebook.scan(line.text, self._candidates(line.text))
-        if following and following.writer == Process():
-            for joined in rejoinings(line.whole, following.text):
-                if together := self._candidates(joined):
-                    apart = self._candidates(f"{line.whole}\n{following.text}")
-                    findings += self._rulebook.scan(joined, [each for each in together if each not in apart])
+        if following and following.writer == Process() and goes_on(line.whole, following.text):
+            apart = self._candidates(f"{line.whole}\n{following.text}")
+            for joined in (line.whole + following.text, f"{line.whole} {following.text}"):
+                split = [index for index in self._candidates(joined) if index not in apart]
+                findings += self._rulebook.scan(joined, split)
         return findings
 
     def _candidates(self, text: str) -> list[int]:

@@ -92,10 +92,10 @@ def _unwrapped(lines: list[str]) -> list[str]:
     """Joins lines that a terminal cut at its width, or that an editor broke between words."""
     widths = Counter(len(line) for line in set(lines))
     pairs, width = list(pairwise(lines)), max(widths)
-    breaks = [len(line) for line, following in pairs if _goes_on(line, following, width)]
+    breaks = [len(line) for line, following in pairs if goes_on(line, following, width)]
     ragged = sum(length < width - 1 for length in breaks)
     if ragged >= 2 and 2 * ragged >= len(breaks) and 5 * len(breaks) >= len(lines):
-        joints = [" " if _goes_on(line, following, width) else "\n" for line, following in pairs]
+        joints = [" " if goes_on(line, following, width) else "\n" for line, following in pairs]
     else:
         # The longest length that recurs, since a few lines around the log may be longer.
         width = max((length for length, count in widths.items() if count > 1), default=0)
@@ -104,7 +104,7 @@ def _unwrapped(lines: list[str]) -> list[str]:
         # A line that was cut just after a space may have lost it.
         joints = [
             " " * (width - len(line))
-            if len(line) in (width - 1, width) and _goes_on(line, following, 0)
+            if len(line) in (width - 1, width) and goes_on(line, following)
             else "\n"
             for line, following in pairs
         ]
@@ -113,9 +113,9 @@ def _unwrapped(lines: list[str]) -> list[str]:
     return "".join(line + joint for line, joint in zip(lines, [*joints, ""], strict=True)).split("\n")
 
 
-def _goes_on(line: str, following: str, width: int) -> bool:
+def goes_on(line: str, following: str, width: int = _NARROWEST) -> bool:
     """Whether the following line continues this one, on which its first word did not fit."""
-    if len(line) + 1 + len(following.partition(" ")[0]) <= width:
+    if len(line) > _WIDEST or len(line) + 1 + len(following.partition(" ")[0]) <= width:
         return False
     # Lines that start alike have a prefix, which the rest of a wrapped line would lack.
     return line[:8] != following[:8] and not _FRESH.match(_COLOUR.sub("", following))
@@ -130,10 +130,3 @@ def _unflattened(line: str) -> Iterator[str]:
             yield line[start:at].rstrip()
             start = at
     yield line[start:]
-
-
-def rejoinings(first: str, second: str) -> tuple[str, ...]:
-    """What two lines were if a wrap of unknown width parted them, in a word or between words."""
-    if not _NARROWEST <= len(first) <= _WIDEST or _FRESH.match(second):
-        return ()
-    return (first + second, f"{first} {second.lstrip()}")
