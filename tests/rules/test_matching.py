@@ -30,6 +30,12 @@ def test_a_flood_is_bounded_and_hides_nothing_else():
     assert findings[-1].cause is Cause.DEVICE_OOM
 
 
+def test_a_flood_of_quotations_hides_no_later_error_of_their_rule():
+    flood = 'print("No space left on device")\n' * 5000 + "step 1\n" * 1000
+    (finding,) = RULEBOOK.scan(flood + "OSError: No space left on device")
+    assert finding.text.startswith("OSError")
+
+
 @pytest.mark.parametrize("offset", [65_500, 65_530, 3_000_000])
 def test_a_match_is_found_anywhere_in_a_long_line(offset):
     finding = RULEBOOK.scan(f"{'x' * offset} {NO_GPU} {'y' * 70_000}")[0]

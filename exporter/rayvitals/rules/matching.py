@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import count, islice
 
 from rayvitals.causes import Cause, Phase, meaning
 from rayvitals.finding import Finding
@@ -15,9 +15,9 @@ from rayvitals.rules.precedence import strongest
 from rayvitals.rules.rule import Rule
 
 FINDINGS_PER_RULE = 8
-# A rule is tried once for each this many bytes, so that a flood of near misses stays cheap.
-_BYTES_PER_TRY = 2048
-_LEAST_TRIES = 32
+# After its first tries, a rule skips ahead between them, so that a flood of near misses stays cheap.
+_FIRST_TRIES = 32
+_STRIDE = 2048
 # How much of a long line, on each side of a match, is its context.
 _REACH = 1000
 
@@ -76,7 +76,8 @@ class Rulebook:
 
     def _find(self, index: int, data: bytes) -> Iterator[tuple[int, Finding]]:
         rule, position = self.rules[index], 0
-        for _ in range(_LEAST_TRIES + len(data) // _BYTES_PER_TRY):
+        for tried in count():
+            position = max(position, (tried - _FIRST_TRIES) * _STRIDE)
             found = compiled(rule.match).search(data, position) if position < len(data) else None
             if found is None:
                 return

@@ -82,6 +82,13 @@ def test_a_traceback_across_two_blocks_keeps_its_process(shift):
     assert (incident.cause, incident.pid, incident.summary) == (Cause.APPLICATION_ERROR, 7, "KeyError: 'a'")
 
 
+def test_an_error_is_found_anywhere_in_a_long_line_of_a_long_log():
+    start = f"{0:063}\n" * (1 << 11)
+    for offset in range(4470, 4510, 5):
+        (incident,) = explain(f"{start}{'x' * offset} No space left on device {'y' * 9000}")
+        assert incident.cause is Cause.DISK_FULL
+
+
 def test_a_crash_has_its_rank_frame_phase_and_time():
     worker = "(Fit pid=22, ip=192.0.2.2) "
     lines = [

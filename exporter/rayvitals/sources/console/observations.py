@@ -183,10 +183,10 @@ class Observations:
         """The line's findings, and those that a wrap has split between it and the next."""
         findings = self._rulebook.scan(line.text, self._candidates(line.text))
         if following and following.writer == Process() and goes_on(line.whole, following.text):
-            apart = self._candidates(f"{line.whole}\n{following.text}")
             for joined in (line.whole + following.text, f"{line.whole} {following.text}"):
-                split = [index for index in self._candidates(joined) if index not in apart]
-                findings += self._rulebook.scan(joined, split)
+                if together := self._candidates(joined):
+                    apart = self._candidates(f"{line.whole}\n{following.text}")
+                    findings += self._rulebook.scan(joined, [each for each in together if each not in apart])
         return findings
 
     def _candidates(self, text: str) -> list[int]:
