@@ -51,7 +51,7 @@ def output(data: bytes) -> None:
 def session(data: bytes) -> None:
     replay = SessionReplay(rulebook(), "logs")
     for name in ("raylet.out", "python-core-worker-aa_100.log", "worker-aa-01-100.err", "event_RAYLET.log"):
-        replay.feed(f"logs/{name}", data)
+        replay.read(f"logs/{name}", [data])
     replay.finish()
 
 

@@ -65,9 +65,6 @@ class SessionReplay:
             return False
         return True
 
-    def feed(self, relative_path: str, data: bytes) -> None:
-        self.read(relative_path, [data])
-
     def finish(self) -> list[journal.Record]:
         self._raylet_facts = self._raylet_facts or {"": []}
         first = min(self._raylet_facts, key=len)

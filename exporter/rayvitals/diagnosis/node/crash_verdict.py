@@ -5,9 +5,8 @@ from dataclasses import replace
 from rayvitals.causes import Cause, SenderKind
 from rayvitals.diagnosis.node import signals
 from rayvitals.diagnosis.node.incident_log import subject
-from rayvitals.diagnosis.node.state import ProcessRecord
+from rayvitals.diagnosis.node.state import Draft, ProcessRecord
 from rayvitals.diagnosis.node.verdict import (
-    Failure,
     ending_signal,
     explained_by,
     status_evidence,
@@ -18,7 +17,7 @@ from rayvitals.incident import Evidence
 from rayvitals.rules.crashes import CRASH_SIGNALS, classify_crash, format_frame, top_frame
 
 
-def crash(process: ProcessRecord) -> Failure | None:
+def crash(process: ProcessRecord) -> Draft | None:
     signal = ending_signal(process)
     if signal is None or signal not in CRASH_SIGNALS:
         return None
@@ -35,7 +34,7 @@ def crash(process: ProcessRecord) -> Failure | None:
         lines.append(f"top native frame: {place}")
     if report.python_line:
         lines.append(f"Python: {report.python_line}")
-    failure = Failure(
+    failure = Draft(
         cause=cause,
         signal=signal,
         summary=summary,

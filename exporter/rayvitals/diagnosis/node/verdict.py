@@ -17,7 +17,6 @@ OOM_BEFORE_SECONDS, OOM_AFTER_SECONDS = 2.5, 1.0
 LAST_LINE_SECONDS = 5.0
 
 Verdict = Routine | Draft
-Failure = Draft
 
 
 def quote(fact: OomKill | LastOutput | RayletGaveUp | None) -> tuple[Evidence, ...]:
