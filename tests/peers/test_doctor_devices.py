@@ -2,8 +2,9 @@ import sys
 
 import pytest
 
-from rayvitals.doctor.check import fit
+from rayvitals.doctor.check import NodeReport
 from rayvitals.doctor.devices import check_devices, survey_devices
+from rayvitals.doctor.report import failures
 from tests.harness.fake_nvml import FakeNvml
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="device health needs Linux")
@@ -33,7 +34,7 @@ def examine(tmp_path, monkeypatch):
         nvml.play(scenario)
         (tmp_path / "torch.py").write_text(TORCH.format(cuda=cuda, action=action))
         checks = list(check_devices(survey_devices(deadline), env, deadline))
-        return fit(checks), "\n".join(check.summary for check in checks)
+        return not failures([NodeReport("host", checks)]), "\n".join(check.summary for check in checks)
 
     return examine
 

@@ -10,7 +10,7 @@ import msgspec
 
 from rayvitals.doctor.check import Check
 from rayvitals.doctor.node import examine_node
-from rayvitals.doctor.report import all_fit, as_json, as_text
+from rayvitals.doctor.report import as_json, as_text, failures
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     else:
         nodes = [examine_node(os.environ, args.timeout)]
     print((as_json if args.json else as_text)(nodes, cluster))
-    return 0 if all_fit(nodes, cluster) else 1
+    return 1 if failures(nodes, cluster) else 0
 
 
 def _refuse(reason: str) -> int:

@@ -1,6 +1,5 @@
 """The doctor's results. `--json` prints them, so their fields may only grow."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from rayvitals.causes import Label
@@ -31,7 +30,3 @@ class NodeReport:
     collective_settings: dict[str, str] = field(default_factory=dict)
     ip: str | None = None
     node_id: str | None = None
-
-
-def fit(checks: Iterable[Check]) -> bool:
-    return all(check.status != Status.FAILED for check in checks)

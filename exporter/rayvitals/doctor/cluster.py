@@ -18,13 +18,12 @@ from rayvitals.doctor.check import Check, NodeReport, Status
 from rayvitals.doctor.drift import check_drift
 from rayvitals.doctor.group import Group, Outcome, check_group
 from rayvitals.doctor.node_tasks import installed, run_python, unused_port
+from rayvitals.probe.context import VISIBLE_DEVICES
 
 # Time for a worker to start and import torch; and to build a runtime env, as Ray allows by default.
 START_SECONDS, RUNTIME_ENV_SECONDS = 60, 600
 # Ray would hide every device from a task that reserves none.
-KEEP_DEVICES = {
-    f"RAY_EXPERIMENTAL_NOSET_{kind}_VISIBLE_DEVICES": "1" for kind in ("CUDA", "HIP", "ROCR", "ASCEND_RT")
-}
+KEEP_DEVICES = {f"RAY_EXPERIMENTAL_NOSET_{name}": "1" for name in VISIBLE_DEVICES}
 WITHOUT_PROBE = (
     "Their exits and log rules still work; device init, collective setup, ranks and signal senders go unseen."
 )

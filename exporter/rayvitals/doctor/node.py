@@ -10,6 +10,7 @@ from rayvitals.doctor.devices import check_devices, survey_devices
 from rayvitals.doctor.resources import check_resources
 from rayvitals.doctor.sources import check_sources
 from rayvitals.masking import mask
+from rayvitals.probe.context import COLLECTIVE_SETTINGS
 from rayvitals.settings import read_settings
 
 PACKAGES = {
@@ -36,6 +37,6 @@ def examine_node(env: Mapping[str, str], deadline: float) -> NodeReport:
     collective_settings = {
         name: mask(f"{name}={value}").partition("=")[2]
         for name, value in sorted(env.items())
-        if name.startswith(("NCCL_", "HCCL_", "GLOO_", "TORCH_NCCL_"))
+        if name.startswith(COLLECTIVE_SETTINGS)
     }
     return NodeReport(settings.host, tuple(checks), versions, collective_settings)

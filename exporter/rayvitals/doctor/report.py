@@ -2,24 +2,27 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
+from itertools import chain
 
-from rayvitals.doctor.check import Check, NodeReport, Status, fit
+from rayvitals.doctor.check import Check, NodeReport, Status
 from rayvitals.masking import mask, printable
 
 
-def all_fit(nodes: Sequence[NodeReport], cluster: Sequence[Check]) -> bool:
-    return fit(cluster) and all(fit(node.checks) for node in nodes)
+def failures(nodes: Sequence[NodeReport], cluster: Sequence[Check] = ()) -> list[str]:
+    """The names of the checks that failed. With none, it is fit to train."""
+    checks = chain(cluster, *(node.checks for node in nodes))
+    return sorted({check.name for check in checks if check.status == Status.FAILED})
 
 
 def as_json(nodes: Sequence[NodeReport], cluster: Sequence[Check]) -> str:
     document = {
         "schema_version": 1,
-        "fit": all_fit(nodes, cluster),
+        "fit": not failures(nodes, cluster),
         "nodes": [
-            {**asdict(replace(node, checks=_masked(node.checks))), "fit": fit(node.checks)} for node in nodes
+            asdict(node) | {"checks": _masked(node.checks), "fit": not failures([node])} for node in nodes
         ],
-        "cluster": [asdict(check) for check in _masked(cluster)],
+        "cluster": _masked(cluster),
     }
     return json.dumps(document, indent=2)
 
@@ -33,17 +36,17 @@ def as_text(nodes: Sequence[NodeReport], cluster: Sequence[Check]) -> str:
         lines += [*(_lines(shown) if shown else ["  Every check passed."]), ""]
     if cluster:
         lines += ["Cluster", *_lines(cluster), ""]
-    failed = sorted({c.name for c in (*cluster, *(c for n in nodes for c in n.checks)) if not fit([c])})
+    failed = failures(nodes, cluster)
     lines.append(f"NOT fit to train: see {', '.join(failed)}." if failed else "Fit to train.")
     return "\n".join(map(printable, lines))
 
 
 def _lines(checks: Sequence[Check]) -> Iterator[str]:
-    for check in _masked(checks):
-        yield f"  {check.status!s:8}{check.name:16}{' '.join(check.summary.split())}"
+    for check in checks:
+        yield f"  {check.status!s:8}{check.name:16}{' '.join(mask(check.summary).split())}"
         if check.fix:
             yield f"{'':26}-> {check.fix}"
 
 
-def _masked(checks: Sequence[Check]) -> tuple[Check, ...]:
-    return tuple(replace(check, summary=mask(check.summary)) for check in checks)
+def _masked(checks: Sequence[Check]) -> list[dict[str, str]]:
+    return [asdict(check) | {"summary": mask(check.summary)} for check in checks]

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from rayvitals.doctor.check import Check, Status
+from rayvitals.system.layout import SHARED_MEMORY
 from rayvitals.system.temp_dir import ray_temp_dir
 
 MIB, GIB = 2**20, 2**30
@@ -18,10 +19,14 @@ DISK_FIX = "Free some space, or point RAY_TMPDIR at a larger disk."
 
 def check_resources(env: Mapping[str, str]) -> Iterator[Check]:
     if sys.platform == "linux":
-        yield check_space("shm", Path("/dev/shm"), SHM_FIX)
-    temp = Path(ray_temp_dir(env)).absolute()
-    yield check_space("disk", next(path for path in (temp, *temp.parents) if os.path.exists(path)), DISK_FIX)
+        yield check_space("shm", Path(SHARED_MEMORY), SHM_FIX)
+    yield check_space("disk", nearest_existing(ray_temp_dir(env)), DISK_FIX)
     yield from _limits()
+
+
+def nearest_existing(path: str) -> Path:
+    folder = Path(path).absolute()
+    return next(each for each in (folder, *folder.parents) if os.path.exists(each))
 
 
 def check_space(name: str, folder: Path, fix: str) -> Check:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from rayvitals.causes import Cause, SourceState
 from rayvitals.doctor.check import Check, Status
+from rayvitals.doctor.resources import nearest_existing
 from rayvitals.facts import DeviceFault, SourceReport
 from rayvitals.settings import Settings, switch
 from rayvitals.settings.sources import SourceName
@@ -29,10 +30,10 @@ def check_sources(env: Mapping[str, str], settings: Settings) -> Iterator[Check]
     yield _switched_on(env.get("RAYVITALS", "").strip())
     for problem in settings.problems:
         yield Check("settings", Status.WARNING, problem)
-    if settings.state_dir and not _writable(Path(settings.state_dir).absolute()):
-        yield Check(
-            "settings", Status.WARNING, f"RAYVITALS_STATE_DIR={settings.state_dir} cannot be written."
-        )
+    if folder := settings.state_dir:
+        nearest = nearest_existing(folder)
+        if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+            yield Check("settings", Status.WARNING, f"RAYVITALS_STATE_DIR={folder} cannot be written.")
     refusals = load_rulebook(settings.rule_paths)[1]
     yield from [Check("rules", Status.WARNING, refusal) for refusal in refusals] or [
         Check("rules", Status.OK, "Every rule file loads.")
@@ -60,11 +61,6 @@ def _switched_on(value: str) -> Check:
     except ValueError:
         return Check("switch", Status.WARNING, f"RAYVITALS={value!r} is not 0 or 1.", fix)
     return Check("switch", Status.WARNING, "RAYVITALS is not on in this environment.", fix)
-
-
-def _writable(folder: Path) -> bool:
-    nearest = next(path for path in (folder, *folder.parents) if os.path.exists(path))
-    return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
 def _kernel_log(path: str) -> Iterator[Check]:

@@ -3,7 +3,7 @@
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from io import FileIO
 from typing import NamedTuple
@@ -63,11 +63,7 @@ class Tail:
             return
         with file:
             status, head = os.fstat(file.fileno()), file.read(HEAD_BYTES)
-            if (
-                place is None
-                or status.st_size < place.offset
-                or _Place.at(place.offset, status, head) != place
-            ):
+            if place is None or place != _Place.at(min(place.offset, status.st_size), status, head):
                 yield from self._read_backups(name, place, status, most)
                 place = _Place.at(0, status, head)
                 self._cursors[key] = place.pack()
@@ -108,8 +104,8 @@ class Tail:
         unread: list[tuple[FileIO, os.stat_result, int]] = []
         # In a file that was cut in place, older backups hold only what was read long ago.
         only_if_found = place is not None and place.inode == current.st_ino & _MASK
-        try:
-            for file in filter(None, map(self._open, self._backups(name))):
+        with ExitStack() as opened:
+            for file in map(opened.enter_context, filter(None, map(self._open, self._backups(name)))):
                 status = os.fstat(file.fileno())
                 here = _Place.at(place.offset if place else 0, status, file.read(HEAD_BYTES))
                 if place and (here.head == place.head if place.offset else here.inode == place.inode):
@@ -121,9 +117,6 @@ class Tail:
                 # It may be the file that we hold, rotated this very moment.
                 if status.st_ino != current.st_ino:
                     yield from (chunk for chunk, _ in _chunks(file, status, start, most, True))
-        finally:
-            for file, _, _ in unread:
-                file.close()
 
     def _backups(self, name: str) -> Iterator[str]:
         """Newest first."""
