@@ -41,9 +41,20 @@ def _start(switch: str) -> None:
         from rayvitals.plugin import supervisor
 
         supervisor.start(flags(argv))
-    from rayvitals import probe
+    if "probe" not in os.environ.get("RAYVITALS_DISABLE", "").lower().replace(" ", "").split(","):
+        _arm_probe(component, argv)
 
-    probe.arm(component, flags(argv) if component else {})
+
+def _arm_probe(component: str | None, argv: list[str]) -> None:
+    """`component` is None in any other Python process, which may yet turn out to be a driver."""
+    from rayvitals.probe import frameworks
+
+    if component is not None:
+        from rayvitals.probe import lifetime
+
+        if not lifetime.begin(component, flags(argv)) or component != "worker":
+            return
+    frameworks.watch()
 
 
 def component_of(script: str) -> str | None:
