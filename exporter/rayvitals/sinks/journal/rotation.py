@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from io import FileIO
 from itertools import accumulate
 
+import msgspec
+
 from rayvitals import journal
 from rayvitals.events import IncidentReported, VersionsChanged
 from rayvitals.node import Node
@@ -20,6 +22,7 @@ from rayvitals.system.private_files import Folder
 LONGEST_RECORD = 256 * 1024
 _WORTH_KEEPING = re.compile(rb'"kind": ?"(incident|versions)"')
 _ONCE_PER_PROCESS = re.compile(rb'"kind":"(worker_[a-z]+)".*?"life_id":"([^"]+)"')
+_MOMENT = re.compile(rb'"kind":"(\w+)","time":([^,]+),(?:"process":\{"life_id":"([^"]+)")?')
 _INCIDENT_ID = re.compile(rb'"incident":\{"id":"([^"]+)"')
 
 
@@ -59,13 +62,13 @@ class JournalFiles:
 
     def already_written(self, folder: Folder, lines: set[bytes]) -> set[bytes]:
         """The lines that the journal has already. An incident counts only if its latest state is equal."""
-        wanted = {_identity(line): line for line in lines}
-        latest: dict[bytes, bytes] = {}
+        wanted = set(map(_subject, lines))
+        written: dict[bytes, list[bytes]] = {}
         for part in (".0", *(f".{number}" for number in self._rotated(folder)), ""):
             for line in _whole_lines(folder, f"{self._stem}{part}.jsonl"):
-                if (key := _identity(line)) in wanted:
-                    latest[key] = line
-        return {wanted[key] for key, line in latest.items() if _incident(line) == _incident(wanted[key])}
+                if (subject := _subject(line)) in wanted:
+                    written.setdefault(subject, []).append(line)
+        return {line for line in lines if _is_among(line, written.get(_subject(line), []))}
 
     def _rotated(self, folder: Folder) -> list[int]:
         pattern = re.compile(re.escape(self._stem) + r"\.([1-9][0-9]{0,17})\.jsonl")
@@ -125,10 +128,29 @@ def _incident(line: bytes) -> object:
     return getattr(_decode_kept(line), "incident", None)
 
 
-def _identity(line: bytes) -> bytes:
-    """What a line is about. A process starts and ends once, whatever fields an upgraded agent writes."""
-    found = _ONCE_PER_PROCESS.search(line, 0, 160) or _INCIDENT_ID.search(line, 0, 128)
-    return b" ".join(found.groups()) if found else line
+def _subject(line: bytes) -> bytes:
+    """What a line is about, without decoding it."""
+    found = (
+        _ONCE_PER_PROCESS.search(line, 0, 160) or _INCIDENT_ID.search(line, 0, 128) or _MOMENT.search(line)
+    )
+    return b" ".join(found.groups(b"")) if found else line
+
+
+def _is_among(line: bytes, written: list[bytes]) -> bool:
+    """An upgraded agent may write more fields than the one that wrote the earlier line."""
+    if not written or _ONCE_PER_PROCESS.search(line, 0, 160):
+        return bool(written)
+    if incident := _incident(line):
+        return incident == _incident(written[-1])
+    fields = _fields(line)
+    return any(old and all(fields.get(name) == old[name] for name in old) for old in map(_fields, written))
+
+
+def _fields(line: bytes) -> dict[str, object]:
+    try:
+        return msgspec.json.decode(line, type=dict[str, object]) | {"process": None}
+    except msgspec.MsgspecError:
+        return {}
 
 
 def _first_and_last(lines: list[bytes], room: int) -> list[bytes]:
