@@ -198,12 +198,24 @@ class Cause(Label, metaclass=_NamedRows):
         "Drop references that are no longer needed (ray memory lists them), limit tasks in flight, or raise "
         "object_store_memory.",
     )
+    DEPENDENCY_BROKEN = (
+        _Traits(Family.RAY, None, blame=Blame.JOB),
+        "A module is missing, or was built for other versions.",
+        "Install the module on every node or name it in the job's runtime env, in a version that fits the "
+        "other packages. A module of your own must be in working_dir or py_modules.",
+    )
     RUNTIME_ENV_FAILED = (
         _Traits(Family.RAY, "RayWorkerStartFailing"),
         "A runtime environment could not be built.",
         "Read runtime_env_setup-*.log on that node, and try the same install there by hand.",
     )
     # How a process ended.
+    UNSCHEDULABLE = (
+        _Traits(Family.RESOURCE, None, blame=Blame.JOB),
+        "Work asks for resources that the cluster cannot give.",
+        "Compare the request with the output of ray status. Ask for less, add nodes that have the resource,"
+        " or end the actors and placement groups that hold it.",
+    )
     COLLECTIVE_CRASH = (
         _Traits(Family.COLLECTIVE, "RayCollectiveCrashed", Kind.CRASH, after_peer=True, after_device=True),
         "A process crashed in a collective library, or while its group was set up.",
@@ -225,6 +237,12 @@ class Cause(Label, metaclass=_NamedRows):
         _Traits(Family.PROCESS, "RayUnexpectedSignal", Kind.STOP, after_peer=True),
         "A process was told to stop: SIGTERM, SIGHUP, a time limit or an eviction.",
         "Ask the scheduler why (kubectl describe pod, sacct), and checkpoint so that the job can resume.",
+    )
+    RAY_START_FAILED = (
+        _Traits(Family.RAY, None),
+        "Ray itself would not start on a node.",
+        "Read gcs_server.err, raylet.err and dashboard_agent.log in that node's session folder. Check for a"
+        " taken port, a temp folder whose path is too long, and an earlier Ray that still runs.",
     )
     RAY_CHECK_FAILED = (
         _Traits(Family.RAY, "RayWorkerCrashed"),
@@ -253,6 +271,12 @@ class Cause(Label, metaclass=_NamedRows):
         _Traits(Family.RAY, "RayDaemonDied", Kind.LOSS),
         "Ray's log monitor died.",
         "Workers' output no longer reaches the driver. Read log_monitor.log on that node.",
+    )
+    HEALTH_CHECK_FAILED = (
+        _Traits(Family.RAY, None),
+        "Serve replaced a replica whose health check failed or hung.",
+        "Look at what the replica was doing. Code that blocks its event loop also blocks the health check, "
+        "so move such work to a thread or raise health_check_timeout_s.",
     )
     APPLICATION_ERROR = (
         _Traits(Family.PROCESS, None, blame=Blame.JOB, after_peer=True, after_device=True),
@@ -283,11 +307,29 @@ class Cause(Label, metaclass=_NamedRows):
         "Collect raylet.out and the kernel log from that node, and see whether it was preempted, rebooted or "
         "cut off.",
     )
+    OBJECT_LOST = (
+        _Traits(Family.RAY, None, Kind.LOSS),
+        "An object was lost with its owner or its node.",
+        "Find out why the process that created the object ended. Create objects that must last in the "
+        "driver or in a long-lived actor.",
+    )
     WORKER_START_FAILED = (
         _Traits(Family.RAY, "RayWorkerStartFailing", Kind.LOSS),
         "A worker could not start and register.",
         "Read raylet.err and the worker's .err file. On a slow file system, raise "
         "RAY_worker_register_timeout_seconds or start fewer workers at once.",
+    )
+    COLLECTIVE_HANG = (
+        _Traits(Family.COLLECTIVE, None),
+        "A group is blocked on a rank that does not come.",
+        "Look at where that rank is (py-spy dump). All ranks must make the same collective calls in the "
+        "same order.",
+    )
+    WORKER_STALLED = (
+        _Traits(Family.PROCESS, None),
+        "A process is alive but has stopped answering.",
+        "Look at where the process is (py-spy dump), and at whether it is stopped, swapping or waiting for "
+        "a device.",
     )
     COLLECTIVE_TIMEOUT = (
         _Traits(Family.COLLECTIVE, "RayCollectiveSetupFailed", Kind.WAIT, after_peer=True, after_device=True),
@@ -335,6 +377,14 @@ class Routine(Label):
     NODE_SHUTDOWN = "node_shutdown"
     CRASH_AT_SHUTDOWN = "crash_at_shutdown"
     RAY_STOPPED = "ray_stopped"  # Ray ended it on purpose and did not say why.
+
+
+class JobStatus(Label):
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    STOPPED = "stopped"
+    UNKNOWN = "unknown"
 
 
 class Role(Label):

@@ -8,6 +8,7 @@ from rayvitals.causes import (
     Cause,
     Component,
     DeviceState,
+    JobStatus,
     Label,
     Phase,
     Routine,
@@ -28,6 +29,9 @@ class Process:
     worker_id: str | None = None
     job_id: str | None = None
     name: str | None = None
+    submission_id: str | None = None
+    workload: str | None = None
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
@@ -150,6 +154,23 @@ class IncidentReported(Event):
     first: bool
     #: The process that it hit this time.
     process: Process | None = None
+
+
+class JobChanged(Event):
+    """A job began or ended. Across the cluster, one agent reports each job's end, once."""
+
+    #: Ray's job id. A submitted job whose entrypoint never connected to Ray has none.
+    job_id: str | None = None
+    submission_id: str | None = None
+    status: JobStatus
+    started: float
+    #: The entrypoint, or the driver's script.
+    name: str | None = None
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
+    exit_code: int | None = None
+    #: For a failed job, what ended it as far as this node can tell.
+    cause: Cause | None = None
+    incident_id: str | None = None
 
 
 class NodeLost(Event):

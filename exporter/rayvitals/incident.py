@@ -1,8 +1,8 @@
 """An incident: one failure, its cause and its evidence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from rayvitals.causes import Cause, Certainty, Component, Phase, Role
+from rayvitals.causes import Blame, Cause, Certainty, Component, Phase, Role
 
 
 @dataclass(frozen=True)
@@ -15,6 +15,15 @@ class Evidence:
 class Sender:
     pid: int | None
     name: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Origin:
+    """The worker whose failure reached a driver, as far as Ray's error names it."""
+
+    node: str | None = None
+    pid: int | None = None
+    worker_id: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,7 +45,14 @@ class Incident:
     pid: int | None = None
     worker_id: str | None = None
     job_id: str | None = None
+    submission_id: str | None = None
+    #: The Train run, Tune trial, Serve deployment or Data operator, else the actor's class or the task.
+    workload: str | None = None
+    #: The job's metadata under the keys that RAYVITALS_JOB_LABELS names.
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
     name: str | None = None
+    #: The place in the code, as 'train.py:12 in step'.
+    where: str | None = None
     group: str | None = None
     rank: int | None = None
     phase: Phase | None = None
@@ -52,3 +68,12 @@ class Incident:
     last_time: float | None = None
     pids: tuple[int, ...] = ()
     groups: tuple[str, ...] = ()
+    #: True for an error that the job may yet handle, such as a task's exception.
+    may_be_handled: bool = False
+    #: Set if this is a driver's report of a failure elsewhere.
+    origin: Origin | None = None
+
+    @property
+    def alerts(self) -> bool:
+        """Whether the cause's alert fires now. If an error ends the job, the driver's incident fires it."""
+        return not self.may_be_handled or self.cause.blame is Blame.HOST

@@ -24,6 +24,7 @@ KINDS: dict[str, type[Record]] = {
     "device_init": events.DeviceInitTimed,
     "device_init_failed": events.DeviceInitFailed,
     "device_error": events.DeviceErrorCounted,
+    "job": events.JobChanged,
     "rank": events.RankChanged,
     "versions": events.VersionsChanged,
     "source": events.SourceChanged,

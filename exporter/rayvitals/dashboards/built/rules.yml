@@ -152,9 +152,9 @@ groups:
         }}{{ end }}{{ with $labels.ip }}&var-Node={{ . | urlquery }}{{ end }}
       runbook_url: docs/runbooks.md#raycollectivecrashed
   - alert: RayWorkerCrashLoop
-    expr: ((last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_peer_lost|collective_stalled|node_lost"}[10m])
-      - last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_peer_lost|collective_stalled|node_lost"}[15m]
-      offset 10m) >= 0 or last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_peer_lost|collective_stalled|node_lost"}[10m]))
+    expr: ((last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_hang|collective_peer_lost|dependency_broken|health_check_failed|object_lost|ray_start_failed|unschedulable|worker_stalled|collective_peer_lost|collective_stalled|node_lost"}[10m])
+      - last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_hang|collective_peer_lost|dependency_broken|health_check_failed|object_lost|ray_start_failed|unschedulable|worker_stalled|collective_peer_lost|collective_stalled|node_lost"}[15m]
+      offset 10m) >= 0 or last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_hang|collective_peer_lost|dependency_broken|health_check_failed|object_lost|ray_start_failed|unschedulable|worker_stalled|collective_peer_lost|collective_stalled|node_lost"}[10m]))
       >= 5 and changes(node_cause:rayvitals_root_incidents:total[10m]) >= 2) * on (ray_io_cluster, SessionName,
       ip, cause) group_right () (node_cause:rayvitals_root_incident:timestamp > bool 0)
     labels:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from rayvitals import events, facts
 from rayvitals.causes import Cause, Component
-from rayvitals.diagnosis.node import collectives, hardware, processes, signals, symptoms
+from rayvitals.diagnosis.node import collectives, hardware, printed, processes, signals, symptoms
 from rayvitals.diagnosis.node.incident_log import IncidentLog
 from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State
 from rayvitals.incident import Evidence
@@ -90,7 +90,7 @@ def _route_to_process(log: IncidentLog, process: ProcessRecord, fact: facts.Proc
         case facts.ErrorRaised():
             symptoms.on_error(process, fact)
         case facts.OutputMatched():
-            symptoms.on_output(log, process, fact)
+            printed.on_output(log, process, fact)
         case facts.DeviceInitEnded():
             symptoms.on_device_init(log, process, fact)
         case facts.NcclTimed():

@@ -7,7 +7,7 @@ from rayvitals.diagnosis.node import collectives, hardware
 from rayvitals.diagnosis.node.incident_log import IncidentLog, subject
 from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State, Symptom, Tally, remember
 from rayvitals.events import DeviceInitFailed, DeviceInitTimed
-from rayvitals.facts import DeviceFact, DeviceInitEnded, Error, ErrorRaised, OutputMatched, SetupEnded
+from rayvitals.facts import DeviceFact, DeviceInitEnded, Error, ErrorRaised, SetupEnded
 from rayvitals.finding import Finding
 from rayvitals.incident import Evidence
 from rayvitals.rules.precedence import weight
@@ -51,34 +51,6 @@ def on_setup_error(log: IncidentLog, process: ProcessRecord, fact: SetupEnded, e
     process.symptoms.append(replace(symptom, group=member.group, phase=fact.phase))
 
 
-def on_output(log: IncidentLog, process: ProcessRecord, fact: OutputMatched) -> None:
-    finding = fact.finding
-    # On a CPU node with a GPU image, every framework that looks for a device warns that the driver failed.
-    expected = finding.cause in DEVICE_INIT_CAUSES and finding.vendor in log.state.vendors_without_devices
-    if expected and not finding.fatal:
-        return
-    # A line that only says how a process ended is usually about some other process.
-    if finding.fatal and finding.cause.family is not Family.PROCESS:
-        earlier = process.fatal_line
-        close_by = earlier is not None and abs(fact.time - earlier.time) < 1
-        if earlier is None or not close_by or weight(finding) > weight(earlier.finding):
-            process.fatal_line = fact
-    if finding.cause in DEVICE_INIT_CAUSES and (finding.stands_alone or finding.only_with):
-        _keep_device_finding(process, finding)
-    if finding.stands_alone:
-        symptom = Symptom(
-            time=fact.time,
-            channel="output",
-            cause=finding.cause,
-            finding=finding,
-            summary=f"reported: {finding.summary}",
-            evidence=(Evidence(fact.source, finding.text),),
-            vendor=finding.vendor,
-            device=finding.device,
-        )
-        process.symptoms.append(symptom)
-
-
 def on_device_init(log: IncidentLog, process: ProcessRecord, fact: DeviceInitEnded) -> None:
     if fact.error is not None:
         symptom = _from_error(fact.time, fact.error, "init", Cause.DEVICE_INIT_FAILED)
@@ -106,7 +78,7 @@ def settle(log: IncidentLog, process: ProcessRecord) -> None:
     pending, process.symptoms = process.symptoms, []
     for symptom in pending:
         if symptom.finding and symptom.channel == "init" and symptom.cause in DEVICE_INIT_CAUSES:
-            _keep_device_finding(process, symptom.finding, replacing=False)
+            keep_device_finding(process, symptom.finding, replacing=False)
     alike: dict[str, list[Symptom]] = {}
     for symptom in sorted(pending, key=lambda s: (s.channel == "output", s.time)):
         symptom = _traced_back(process, symptom)
@@ -118,7 +90,7 @@ def settle(log: IncidentLog, process: ProcessRecord) -> None:
         _count(log, process, tally, observations)
 
 
-def _keep_device_finding(process: ProcessRecord, finding: Finding, replacing: bool = True) -> None:
+def keep_device_finding(process: ProcessRecord, finding: Finding, replacing: bool = True) -> None:
     known = process.device_finding
     if known is None or (weight(finding) > weight(known) and (replacing or not finding.vague)):
         process.device_finding = finding
