@@ -3,6 +3,8 @@ import pytest
 from rayvitals import facts
 from rayvitals.causes import Cause
 from rayvitals.sources.output.text import ending_facts, output_facts
+from rayvitals.sources.rule_files import load_rulebook
+from tests.diagnosis.node import story
 from tests.sources.ray_logs.ray_lines import T, banner, rulebook
 
 ABOUT = {"time": T, "pid": 100}
@@ -25,6 +27,33 @@ def test_rays_markers_name_the_job_and_the_actor():
 def test_a_telling_line_is_a_fact_but_not_when_we_wrote_it():
     assert [fact.finding.cause for fact in printed(NO_NVML)] == [Cause.DEVICE_INIT_FAILED]
     assert printed(f"rayvitals: device_init_failed: {NO_NVML}") == []
+
+
+@pytest.mark.parametrize(
+    "rule", [rule for rule in rulebook().rules if rule.stands_alone], ids=lambda rule: rule.id
+)
+def test_no_built_in_rule_makes_an_incident_of_a_line_that_is_only_printed(rule):
+    told = printed("\n".join(rule.examples))
+    assert (bool(told), story.Story(100).tell(*told).causes) == (True, [])
+
+
+def test_a_printed_hardware_fault_explains_the_abort_that_follows():
+    told = printed("HW Exception by GPU node-2 (Agent handle: 0x1) reason :GPU Hang\n")
+    died = story.crashed(time=T + 0.1, signal="SIGABRT")
+    assert story.Story(100).tell(*told, *died).causes == [Cause.DEVICE_HARDWARE_FAULT]
+
+
+def test_a_printed_driver_warning_explains_the_error_that_follows():
+    failed = story.raised(Cause.DEVICE_NOT_VISIBLE, time=T + 1)
+    assert story.Story(100).tell(*printed(NO_NVML), failed).causes == [Cause.DEVICE_INIT_FAILED]
+
+
+def test_a_users_own_rule_may_make_an_incident_of_a_line(tmp_path):
+    (path := tmp_path / "site.yaml").write_text(
+        "rules: [{id: quota, cause: disk_full, match: over quota, stands_alone: true}]"
+    )
+    told = output_facts(b"scratch is over quota", ABOUT, load_rulebook([str(path)])[0], is_stderr=False)
+    assert story.Story(100).tell(*told).causes == [Cause.DISK_FULL]
 
 
 def test_nccls_init_timings_are_read():

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from rayvitals import facts
+from rayvitals.causes import Cause
 from rayvitals.facts import Fact
+from rayvitals.finding import Finding
 from rayvitals.masking import mask
 from rayvitals.rules.crashes import BANNER, read_crash
 from rayvitals.rules.matching import Rulebook
@@ -38,8 +41,9 @@ def _tells(rule: Rule) -> bool:
 def output_facts(data: bytes, about: dict[str, Any], rulebook: Rulebook, is_stderr: bool) -> Iterator[Fact]:
     """`about` holds the time, pid and worker id."""
     for finding in rulebook.scan(data):
-        if _tells(rulebook.rules[finding.order]) and OUR_MARK not in finding.text:
-            yield facts.OutputMatched(**about, source=SOURCE, finding=finding)
+        if _tells(rule := rulebook.rules[finding.order]) and OUR_MARK not in finding.text:
+            counted = finding if rule.from_user else _as_evidence(finding)
+            yield facts.OutputMatched(**about, source=SOURCE, finding=counted)
     # Ray writes its markers to both streams, and stderr is usually the shorter.
     if is_stderr:
         job, actor, task = (_marker(data, name) for name in _MARKERS)
@@ -53,6 +57,17 @@ def output_facts(data: bytes, about: dict[str, Any], rulebook: Rulebook, is_stde
         yield facts.NcclTimed(
             **about, source=SOURCE, timings={name: float(value) for name, value in parts[:16]}
         )
+
+
+def _as_evidence(finding: Finding) -> Finding:
+    """A job may print any text, such as a row of its data, so our own rules need a failure beside the line.
+
+    A driver's warning then explains the device error that follows, and a hardware fault the process's death.
+    """
+    if not finding.stands_alone:
+        return finding
+    fatal = finding.fatal or finding.cause is Cause.DEVICE_HARDWARE_FAULT
+    return replace(finding, stands_alone=False, fatal=fatal, only_with=frozenset({finding.cause}))
 
 
 def ending_facts(
