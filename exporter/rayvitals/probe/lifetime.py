@@ -39,7 +39,13 @@ def open_spool(
         return False
     last_words = endings.attach(opened, runs_a_job)
     spool.note(
-        records.Hello(component=component, last_words=last_words, launched=launched, worker_id=worker_id)
+        records.Hello(
+            component=component,
+            last_words=last_words,
+            launched=launched,
+            worker_id=worker_id,
+            wrapper=attempt(_wrapper) if is_worker else None,
+        )
     )
     if first:
         endings.hook()
@@ -48,6 +54,15 @@ def open_spool(
     if first and runs_a_job:
         atexit.register(run_at_exit, _write_what_is_left)
     return True
+
+
+def _wrapper() -> int | None:
+    """The ancestor that is the raylet's child. Raises if the raylet is no ancestor."""
+    raylet, child, parent = int(os.environ["RAY_RAYLET_PID"]), None, os.getppid()
+    while parent != raylet:
+        with open(f"/proc/{parent}/stat", "rb") as stat:
+            child, parent = parent, int(stat.read().rpartition(b")")[2].split()[1])
+    return child
 
 
 def run_at_exit(action: background.Action) -> None:

@@ -50,6 +50,8 @@ class Hello(Record, kind="hello"):
     last_words: bool = False
     launched: Seconds | None = None
     worker_id: Short | None = None
+    #: The process that the raylet started, if that forked this one, as `uv run` does.
+    wrapper: Small | None = None
 
 
 class Unwatched(Record, kind="unwatched"):

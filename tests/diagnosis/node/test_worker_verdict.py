@@ -16,6 +16,7 @@ from tests.diagnosis.node.story import (
     Story,
     T,
     crashed,
+    disconnected,
     ended,
     exits,
     goodbye,
@@ -196,3 +197,9 @@ def test_a_signalled_driver_is_one_incident(signal, cause, code, mode):
 )
 def test_a_driver_that_ends_on_purpose_is_no_incident_whatever_its_code(told, mode):
     assert Story(mode=mode).tell(*told, *exits(2, DRIVER)).incidents == []
+
+
+def test_the_sigkill_that_ends_a_worker_which_ray_dismissed_is_rays():
+    dismissed = disconnected(ExitType.INTENDED_SYSTEM_EXIT, graceful=False, time=T)
+    assert Story(PID).tell(dismissed, ended(signal="SIGKILL")).signals == [("SIGKILL", "ray")]
+    assert Story(PID).tell(*killed()).signals == [("SIGKILL", "unknown")]

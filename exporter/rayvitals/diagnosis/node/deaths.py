@@ -64,16 +64,19 @@ def close(log: IncidentLog, process: ProcessRecord) -> None:
 
 def _judge(log: IncidentLog, process: ProcessRecord) -> None:
     state = log.state
-    _settle_signals(log, process, verdict.ending_signal(process))
+    # Who sent a SIGKILL may follow from the verdict, so that one is counted afterwards.
+    ending = verdict.ending_signal(process)
+    _settle_signals(log, process, None if ending == "SIGKILL" else ending)
     symptoms.settle(log, process)
     judge = {Component.WORKER: judge_worker, Component.DRIVER: judge_driver}
     ruling = judge.get(process.component, daemon_verdict.judge_daemon)(state, process)
     code, signal = verdict.ending_code(process), verdict.ending_signal(process)
     cause = incident_id = None
+    if ending == "SIGKILL" or (isinstance(ruling, Draft) and ruling.signal == "SIGKILL"):
+        by_ray = isinstance(ruling, Routine) or ruling.cause is Cause.RAY_OOM_KILL
+        _settle_signals(log, process, "SIGKILL", "raylet" if by_ray else None)
     if isinstance(ruling, Draft):
         code, signal = code if ruling.exit_code is None else ruling.exit_code, ruling.signal
-        if signal == "SIGKILL":
-            _settle_signals(log, process, signal)
         incident_id = _report(log, process, ruling, code)
         cause = (state.incident(incident_id) or ruling).cause
     elif process.component is Component.DRIVER and (known := state.incident(process.incident_id)):
@@ -95,11 +98,15 @@ def _judge(log: IncidentLog, process: ProcessRecord) -> None:
         _update_status(state, process, incident_id)
 
 
-def _settle_signals(log: IncidentLog, process: ProcessRecord, ending: str | None) -> None:
+def _settle_signals(
+    log: IncidentLog, process: ProcessRecord, ending: str | None, sender: str | None = None
+) -> None:
     """Also counts the signal that ended the process, unless a source has reported it."""
     if ending:
         time, source = process.end_time(), SourceName.EXIT_STATUS
-        process.new_signals.append(SignalReceived(time=time, source=source, signal=ending, hearsay=True))
+        process.new_signals.append(
+            SignalReceived(time=time, source=source, signal=ending, sender_name=sender, hearsay=True)
+        )
     signals.settle(log, process)
 
 

@@ -5,13 +5,15 @@ from rayvitals.causes import Component
 from rayvitals.diagnosis.identifiers import digest
 from rayvitals.diagnosis.node import deaths
 from rayvitals.diagnosis.node.incident_log import IncidentLog
-from rayvitals.diagnosis.node.state import ProcessRecord, State
+from rayvitals.diagnosis.node.state import ProcessRecord, State, remember
 from rayvitals.events import WorkerReady, WorkerSpawned
 from rayvitals.settings.sources import SourceName
 
 
 def start(log: IncidentLog, fact: facts.ProcessStarted, pid: int) -> None:
     state = log.state
+    if fact.component is Component.WORKER and fact.parent_pid is not None:
+        _replace_wrapper(state, fact.parent_pid, pid, fact.time)
     process = state.processes.get(pid)
     if process is not None and _is_another(process, fact):
         unseen = facts.ProcessEnded(time=process.last_seen, source=fact.source, seen=False)
@@ -34,6 +36,20 @@ def start(log: IncidentLog, fact: facts.ProcessStarted, pid: int) -> None:
     identify(state, process, fact)
 
 
+def _replace_wrapper(state: State, wrapper: int, pid: int, time: float) -> None:
+    """The raylet started `uv run` or a profiler, which forked the real worker. The two are one worker."""
+    remember(state.judged, wrapper, time, deaths.JUDGED_REMEMBERED)
+    process = state.processes.get(wrapper)
+    if process is None or process.registered or process.probed or pid in state.processes:
+        return
+    state.processes[pid] = state.processes.pop(wrapper)
+    state.verdict_due.pop(wrapper, None)
+    state.settle_due.pop(wrapper, None)
+    process.pid, process.end = pid, None
+    if process.worker_id:
+        state.pids_by_worker_id[process.worker_id] = pid
+
+
 def _is_another(process: ProcessRecord, fact: facts.ProcessStarted) -> bool:
     """The pid was reused, or a driver has connected again."""
     if process.worker_id and fact.worker_id:
@@ -49,7 +65,8 @@ def find(state: State, fact: facts.ProcessFact) -> ProcessRecord | None:
     process = state.processes.get(pid) if pid is not None else None
     if process is None or (fact.worker_id and process.worker_id and fact.worker_id != process.worker_id):
         return None
-    return process
+    # A wrapper ends under its worker's id.
+    return None if isinstance(fact, facts.ProcessEnded) and fact.pid not in (None, process.pid) else process
 
 
 def identify(state: State, process: ProcessRecord, fact: facts.ProcessFact) -> None:

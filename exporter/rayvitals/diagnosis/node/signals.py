@@ -33,7 +33,7 @@ def format_signal(seen: SignalSeen | None, signal: str) -> str:
     if seen.sender_kind is SenderKind.SELF:
         return f"{signal} from itself"
     if seen.sender is None:
-        return f"{signal} from outside this container"
+        return f"{signal} from {'Ray' if seen.sender_kind is SenderKind.RAY else 'outside this container'}"
     return f"{signal} from {seen.sender.name or 'a process'} (pid {seen.sender.pid})"
 
 
@@ -81,7 +81,7 @@ def _attribute(
     if observation.by_kernel:
         kind = SenderKind.TERMINAL if observation.signal in TERMINAL_SIGNALS else SenderKind.KERNEL
     elif pid is None:
-        kind = SenderKind.UNKNOWN
+        kind = SenderKind.RAY if name in RAYS_SENDERS else SenderKind.UNKNOWN
     elif pid == process.pid:
         kind = SenderKind.SELF
     else:

@@ -2,8 +2,9 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 import psutil
 
@@ -131,10 +132,20 @@ class ProcessTable(Source):
                     yield _started(child.pid, Component.WORKER, child.create_time())
 
 
-def _started(pid: int, kind: Component, time: float, parent_pid: int | None = None) -> Fact:
+def _started(pid: int, kind: Component, time: float, parent_pid: int | None = None) -> facts.ProcessStarted:
     # The kernel dates processes from a boot time in whole seconds, so this may be a second late.
     time = time if kind is Component.WORKER else time - 1
     return facts.ProcessStarted(time=time, source=SOURCE, pid=pid, component=kind, parent_pid=parent_pid)
+
+
+def wrapped_worker(pid: int, worker_id: str | None, is_worker: Callable[[int], bool]) -> Iterator[Fact]:
+    """The start of a worker that only its log announces, because a wrapper forked it and it has no probe."""
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if wrapper := next((parent.pid for parent in process.parents() if is_worker(parent.pid)), None):
+            yield replace(
+                _started(pid, Component.WORKER, process.create_time(), wrapper), worker_id=worker_id
+            )
 
 
 def _find_stop_command() -> Iterator[Fact]:

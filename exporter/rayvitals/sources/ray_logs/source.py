@@ -11,6 +11,7 @@ from rayvitals.rules.matching import Rulebook
 from rayvitals.sources.files.folder_watch import FolderWatch
 from rayvitals.sources.files.log_folder import LogFolder, OwnFile, own_file
 from rayvitals.sources.files.tail import Tail
+from rayvitals.sources.processes.table import wrapped_worker
 from rayvitals.sources.ray_logs import core_log, event_logs, raylet_log
 from rayvitals.sources.ray_logs.entries import SOURCE, entries, last_words
 from rayvitals.sources.source import Cursors, Source
@@ -71,7 +72,9 @@ class RayLogs(Source):
         # One at a time, so that an error in one file costs no other.
         while self._changed:
             file = own_file(self._changed.pop())
-            if file and self._is_ours(file, now):
+            if file and file.kind == "worker" and not self._logs.claimed(file.pid):
+                yield from wrapped_worker(file.pid, file.worker_id, self._logs.claimed)
+            elif file and self._is_ours(file, now):
                 for chunk in self._tail.read(file.name):
                     yield from core_log.core_facts(entries(chunk), file, self._rulebook)
         yield from self._read_events()

@@ -82,8 +82,12 @@ def _lifetime(record: records.Record | None, about: _About) -> Iterator[Fact]:
     match record:
         case records.Hello():
             if (component := Component(record.component)) in (Component.WORKER, Component.DRIVER):
-                launch: _About = {**about, "time": min(record.launched or time, time)}
-                yield facts.ProcessStarted(**launch, component=component, worker_id=record.worker_id)
+                # A wrapper can take minutes to start the worker, whose pid would then seem reused.
+                launched = time if record.wrapper else min(record.launched or time, time)
+                launch: _About = {**about, "time": launched}
+                yield facts.ProcessStarted(
+                    **launch, component=component, worker_id=record.worker_id, parent_pid=record.wrapper
+                )
             yield facts.ProbeArmed(**about, last_words=record.last_words)
         case records.Unwatched():
             yield facts.ProbeArmed(**about, last_words=False)
