@@ -198,24 +198,18 @@ class Cause(Label, metaclass=_NamedRows):
         "Drop references that are no longer needed (ray memory lists them), limit tasks in flight, or raise "
         "object_store_memory.",
     )
-    DEPENDENCY_BROKEN = (
-        _Traits(Family.RAY, None, blame=Blame.JOB),
-        "A module is missing, or was built for other versions.",
-        "Install the module on every node or name it in the job's runtime env, in a version that fits the "
-        "other packages. A module of your own must be in working_dir or py_modules.",
-    )
     RUNTIME_ENV_FAILED = (
         _Traits(Family.RAY, "RayWorkerStartFailing"),
         "A runtime environment could not be built.",
         "Read runtime_env_setup-*.log on that node, and try the same install there by hand.",
     )
-    # How a process ended.
     UNSCHEDULABLE = (
         _Traits(Family.RESOURCE, None, blame=Blame.JOB),
         "Work asks for resources that the cluster cannot give.",
         "Compare the request with the output of ray status. Ask for less, add nodes that have the resource,"
         " or end the actors and placement groups that hold it.",
     )
+    # How a process ended.
     COLLECTIVE_CRASH = (
         _Traits(Family.COLLECTIVE, "RayCollectiveCrashed", Kind.CRASH, after_peer=True, after_device=True),
         "A process crashed in a collective library, or while its group was set up.",
@@ -277,6 +271,12 @@ class Cause(Label, metaclass=_NamedRows):
         "Serve replaced a replica whose health check failed or hung.",
         "Look at what the replica was doing. Code that blocks its event loop also blocks the health check, "
         "so move such work to a thread or raise health_check_timeout_s.",
+    )
+    DEPENDENCY_BROKEN = (
+        _Traits(Family.RAY, None, blame=Blame.JOB),
+        "A module is missing, or was built for other versions.",
+        "Install the module on every node or name it in the job's runtime env, in a version that fits the "
+        "other packages. A module of your own must be in working_dir or py_modules.",
     )
     APPLICATION_ERROR = (
         _Traits(Family.PROCESS, None, blame=Blame.JOB, after_peer=True, after_device=True),

@@ -125,7 +125,7 @@ a tuple names errors:
     errors = (ObjectStoreFullError, OutOfDiskError)
 
 an import error names an error class:
-  cause: application_error
+  cause: dependency_broken
   log: |
     Traceback (most recent call last):
       File "a.py", line 1, in f

@@ -97,6 +97,25 @@ def os_error(number):
 PEER_LOST = "[gloo/transport/tcp/pair.cc:534] Connection closed by peer [192.0.2.2]:40"
 RAISED = {
     "a plain bug": (lambda: {}["a"], Cause.APPLICATION_ERROR),
+    "a value that quotes a fault": (
+        lambda: float("ticket 7: No space left on device"),
+        Cause.APPLICATION_ERROR,
+    ),
+    "a key that quotes a fault": (lambda: {}["CUDA error: out of memory"], Cause.APPLICATION_ERROR),
+    "the job's own complaint about a row": (
+        lambda: raise_(ValueError("bad row 7: uncorrectable ECC error encountered")),
+        Cause.APPLICATION_ERROR,
+    ),
+    "a library that passes a fault on as a ValueError": (
+        lambda: called_from("/site-packages/a/io.py", "save", ValueError("save: No space left on device")),
+        Cause.DISK_FULL,
+    ),
+    "a missing module": (lambda: __import__("no_such_module"), Cause.DEPENDENCY_BROKEN),
+    "a missing name": (lambda: exec("from os import no_such_name"), Cause.DEPENDENCY_BROKEN),
+    "a health check that raises": (
+        lambda: called_from("/ray/serve/_private/replica.py", "check_health", OSError("no database")),
+        Cause.HEALTH_CHECK_FAILED,
+    ),
     "a refused allocation": (lambda: bytearray(1 << 60), Cause.HOST_ALLOC_FAILED),
     "a full disk": (fill_the_disk, Cause.DISK_FULL),
     "a full disk in a wrapper": (lambda: wrapped(fill_the_disk, ValueError("no save")), Cause.DISK_FULL),

@@ -61,7 +61,7 @@ _FRAMES = (
 )
 _NO_SYMBOL = re.compile(r"^(?:\(unknown\)|<unknown function>|\?*)$|at least")
 _PYTHON_FRAME = re.compile(r'File "([^"]+)", line (\d+) in (\S+)')
-_INSTALLED = re.compile(
+INSTALLED = re.compile(
     r"(?i)(?:site|dist)-packages|[/\\]lib[/\\]python\d|\\lib\\|^<|/ray/(?:_private|util)/"
 )
 _ABORT = re.compile(
@@ -153,7 +153,7 @@ def _with_python_frame(report: CrashReport, frame: re.Match[str], in_other_threa
     path, number, function = frame.groups()
     in_call = report.in_collective_call or bool(_COLLECTIVE_CALL.match(function))
     report = replace(report, phase=report.phase or phase_in(frame.string), in_collective_call=in_call)
-    if report.python_line or in_other_thread or _INSTALLED.search(path):
+    if report.python_line or in_other_thread or INSTALLED.search(path):
         return report
     name = path.replace("\\", "/").rpartition("/")[2]
     return _with_line(replace(report, python_line=excerpt(f"{name}:{number} in {function}")), frame.string)

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import count, islice
 
-from rayvitals.causes import Cause, Phase, meaning
+from rayvitals.causes import Cause, Phase
 from rayvitals.finding import Finding
 from rayvitals.masking import excerpt
 from rayvitals.rules.boilerplate import BOILERPLATE, HANDLED
 from rayvitals.rules.patterns import PatternSet, compiled, occurs
-from rayvitals.rules.precedence import strongest
+from rayvitals.rules.precedence import ORDINARY, strongest
 from rayvitals.rules.rule import Rule
 
 FINDINGS_PER_RULE = 8
@@ -65,7 +65,7 @@ class Rulebook:
             fits = all(occurs(patterns, text) for patterns, text in tests if patterns)
             if fits and not occurs(rule.unless, f"{stack}\n{line}"):
                 finding = self._finding(index, line, 0)
-                if rule.summary == meaning(Cause.APPLICATION_ERROR):
+                if rule.cause in ORDINARY and rule.summary == rule.cause.meaning:
                     return replace(finding, summary=excerpt(line, limit=160), only_with=rule.only_with)
                 return finding
         return None

@@ -5,6 +5,8 @@ from collections.abc import Collection, Iterable
 from rayvitals.causes import Cause
 from rayvitals.finding import Finding
 
+#: Exceptions that programs raise and catch all the time. Their own message is their summary.
+ORDINARY = (Cause.APPLICATION_ERROR, Cause.DEPENDENCY_BROKEN)
 _HEIGHT = {cause: 2 * (len(Cause) + cause.precedence) for cause in Cause}
 # Vague evidence yields to all that a process says plainly of itself, but not to what survivors notice.
 _VAGUE_CEILING = _HEIGHT[Cause.GCS_UNREACHABLE] + 1

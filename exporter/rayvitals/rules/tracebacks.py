@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from rayvitals.causes import Cause, Family, Phase
 from rayvitals.finding import Finding
-from rayvitals.rules.crashes import phase_in
+from rayvitals.rules.crashes import INSTALLED, phase_in
 from rayvitals.rules.matching import Rulebook
-from rayvitals.rules.precedence import strongest
+from rayvitals.rules.precedence import ORDINARY, strongest
 
 FRAME = re.compile(r'Traceback \(most recent|File "[^"]+", line \d|^Cell In ?\[\d+\]|^File \S+:\d|^-+> \d+ ')
 EXCEPTION = re.compile(
@@ -27,8 +27,15 @@ _NO_EXCEPTION = re.compile(r"Error: -?\d*\.\d+(?:e-?\d+)?$| (?:IO|Rpc)Error: ")
 _STATEMENT = re.compile(r"(?:(?:return|await|yield|with) |[\w.]+ = )*[a-z_][\w.]*\(.*[),:]$")
 #: Python underlines or shortens a statement of many lines.
 _UNDERLINE = re.compile(r"[~^]+$|\.\.\.<\d+ lines>")
+#: An exception group draws a margin.
+_MARGIN = re.compile(r"^ *\| ?")
 _TASK = re.compile(r"ray::\S{1,300} \(pid=")
 _DEATH = re.compile(r"(?:RayActor|ActorDied|WorkerCrashed|NodeDied|OwnerDied)Error")
+#: These are about a value, and their messages often repeat it.
+_ABOUT_A_VALUE = re.compile(
+    r"(?:Value|Key|Index|Lookup|Type|Attribute|Name|Assertion|Syntax|[DE][en]code|Validation|Parser?)Error$"
+)
+_QUOTED = re.compile(r"""(?<!\w)b?(?:'[^']*(?:'|$)|"[^"]*(?:"|$))""")
 _HANDLING, _CAUSED = "During handling of the above", "The above exception was the direct"
 #: How many lines without a frame end a traceback.
 _REACH = 6
@@ -48,10 +55,13 @@ def classify_traceback(text: str, rulebook: Rulebook, phase: Phase | None = None
 
 def read_traceback(text: str, rulebook: Rulebook, phase: Phase | None = None) -> list[Finding]:
     traceback = Traceback(rulebook)
+    in_frame = False
     for line in text.splitlines()[-_MOST_LINES:]:
-        # An exception group draws a margin.
-        if line := line.lstrip(" |").rstrip():
-            traceback.read(line, rulebook.scan(line), phase)
+        line = _MARGIN.sub("", line)
+        is_source = in_frame and line.startswith("    ")
+        in_frame = is_source or line.startswith('  File "')
+        if line := line.strip():
+            traceback.read(line, [] if is_source else rulebook.scan(line), phase)
     return traceback.findings
 
 
@@ -119,17 +129,28 @@ class Traceback:
     def _judge(
         self, text: str, exception: str, findings: list[Finding], phase: Phase | None
     ) -> list[Finding]:
+        if findings and _ABOUT_A_VALUE.search(exception):
+            findings = self._in_its_own_words(text, exception, findings)
         certain = [finding for finding in findings if not finding.only_with]
         finding = self._rulebook.match_exception(text, exception, self._frames or [""], phase, certain)
         if finding is None:
             return findings
         # An exception that is chained to Ray's report of a death only passes that death on.
-        if self._wraps_death and finding.cause is Cause.APPLICATION_ERROR:
+        if self._wraps_death and finding.cause in ORDINARY:
             return findings
         # Without its frames, it may be one that the program only logged.
-        if finding.cause is Cause.APPLICATION_ERROR and not self.is_open():
+        if finding.cause in ORDINARY and not self.is_open():
             finding = replace(finding, vague=True)
         return [*([] if certain else findings), finding]
+
+    def _in_its_own_words(self, text: str, exception: str, findings: list[Finding]) -> list[Finding]:
+        """Without what the message only quotes. The job's own code may put a value after a colon, too."""
+        head, name, message = text.partition(f"{exception}: ")
+        message = _QUOTED.sub("''", message)
+        if self.is_open() and not INSTALLED.search(self._frames[-1]):
+            message = message.partition(": ")[0]
+        own = {finding.cause for finding in self._rulebook.scan(head + name + message)}
+        return [f for f in findings if f.cause in own or self._rulebook.rules[f.order].from_user]
 
     def _keep(self, finding: Finding) -> None:
         if _names_a_cause(finding):

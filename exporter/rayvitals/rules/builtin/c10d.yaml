@@ -293,3 +293,10 @@ rules:
       - 'NCCL INFO comm 0x1 rank 0 nranks 2 - Destroy COMPLETE'
       - 'NCCL INFO socketProgress: Connection closed by remote peer node-b<4000>'
       - '/job:worker/replica:0/task:1 has connected to coordination service.'
+
+  - id: ranks-never-came
+    cause: collective_hang
+    summary: A rank did not come to a barrier. The message names it.
+    match: ['Ranks? [\d, ]+ failed to pass monitoredBarrier', 'joined but didn.t finish collective|didn.t join collective']
+    examples: ['RuntimeError: [Rank 0]: Ranks 2 failed to pass monitoredBarrier in 2000 ms']
+    counterexamples: ['Rank 2 passed the barrier']

@@ -372,6 +372,75 @@ rules:
     examples: ['  dashboard [exit code=1]']
     counterexamples: ['dashboard [exit code=0]']
 
+  - id: ray-socket-path
+    cause: ray_start_failed
+    summary: Ray's temp folder is so deep that the path of its socket is too long.
+    advice: Give Ray a short temp folder, with RAY_TMPDIR=/tmp/$USER or --temp-dir. Without one it uses TMPDIR.
+    match: ['AF_UNIX path length cannot exceed']
+    examples: ['OSError: AF_UNIX path length cannot exceed 107 bytes']
+    counterexamples: ['family=AddressFamily.AF_UNIX']
+
+  - id: ray-start-refused
+    cause: ray_start_failed
+    summary: Ray would not start, because a port that it needs is taken or was given twice.
+    advice: End the earlier Ray on that node, or give each Ray its own ports, outside the range of the workers' ports.
+    match:
+      - 'Ray is trying to start at \S+ but is already running'
+      - 'Ray component \w+ is trying to use a port number \d+ that is used'
+      - 'Session name \S+ does not match persisted value'
+    examples: ['ConnectionError: Ray is trying to start at 192.0.2.1:6379, but is already running at 192.0.2.1:6379.']
+    counterexamples: ['Ray runtime started.']
+
+  - id: ray-start-timeout
+    cause: ray_start_failed
+    vague: true
+    match:
+      - 'Timed out after \d+ seconds while waiting for node to startup'
+      - 'The current node (?:timed out during startup|has not been updated within)'
+    examples: ['Exception: The current node timed out during startup.']
+    counterexamples: ['Waiting for node to startup']
+
+  - id: ray-unschedulable
+    cause: unschedulable
+    match:
+      - '(?:Task|Actor)UnschedulableError\b'
+      - 'error_type\W+(?:TASK|ACTOR)_UNSCHEDULABLE_ERROR'
+      - 'Job supervisor actor could not be scheduled'
+      - 'Insufficient cluster resources to launch trial'
+      - 'Error: Placement group creation timed out'
+    examples: ['ray.exceptions.ActorUnschedulableError: The actor is not schedulable']
+    counterexamples: ['The actor is scheduled']
+
+  - id: ray-object-lost
+    cause: object_lost
+    match:
+      - '(?:OwnerDied|Object(?:Lost|ReconstructionFailed\w*|FetchTimedOut))Error\b'
+      - 'error_type\W+(?:OWNER_DIED|OBJECT_(?:LOST|UNRECONSTRUCTABLE\w*|FETCH_TIMED_OUT))\b'
+    examples:
+      - 'ray.exceptions.OwnerDiedError: Failed to retrieve object 00ff.'
+      - 'ray.exceptions.ObjectLostError: Failed to retrieve object 00ff.'
+    counterexamples: ['Restored 12 MiB, 3 objects']
+
+  - id: ray-channel-timeout
+    cause: worker_stalled
+    summary: A worker of a compiled graph did not answer in time.
+    advice: Look at where the graph's workers are (py-spy dump). If a step is only slow, raise RAY_CGRAPH_get_timeout.
+    match: ['RayChannelTimeoutError\b']
+    examples: ['ray.exceptions.RayChannelTimeoutError: System error: Timed out waiting for object available to read.']
+    counterexamples: ['RAY_CGRAPH_get_timeout is set to 300']
+
+  - id: serve-unhealthy
+    cause: health_check_failed
+    match:
+      - 'Replica\S* .{0,160}failed (?:health check|the health check \d+ times)'
+      - 'Didn.t receive health check response for replica'
+      - 'User health check failed'
+      - 'A replica.s health check failed'
+    examples:
+      - 'Replica(id=''a'', deployment=''A'', app=''default'') failed health check, stopping it.'
+      - 'RuntimeError: User health check failed.'
+    counterexamples: ['Replica(id=''a'') passed the health check after 2 consecutive failures.']
+
   - id: ray-worker-died
     cause: unknown
     summary: A worker died, and the log does not say why.
@@ -394,22 +463,20 @@ rules:
     vague: true
     match:
       - 'The actor died unexpectedly before finishing'
-      - '(?:RayActor|OwnerDied|ActorUnavailable|Object(?:Lost|ReconstructionFailed\w*|FetchTimedOut))Error\b'
+      - '(?:RayActor|ActorUnavailable)Error\b'
       - 'Some Ray subprocesses exited unexpectedly|Ray processes died'
       - 'Job entrypoint command failed'
-      - 'Job supervisor actor (?:died|failed to start|could not be scheduled)'
+      - 'Job supervisor actor (?:died|failed to start)'
       - 'Trials did not complete'
       - 'Training errored after'
       - 'Job ''\S+'' failed'
       - 'Worker \d+ has failed'
-      - 'The current node (?:timed out during startup|has not been updated within)'
       - 'Exception raised in creation task'
       - 'actor died because of an error raised in its creation task'
       - 'Trial \S+: Error processing event'
       - 'Trial task failed for trial'
       - 'Worker exit type: SYSTEM_ERROR'
       - 'The (?:auto)?scaler failed with the following error'
-      - 'Timed out after \d+ seconds while waiting for node to startup'
       - '\*\*\* StackTrace Information \*\*\*'
       - 'actor is dead because its owner has died|Owner.s worker process has crashed'
       - 'Starting (?:Ray client|up) server failed'
@@ -419,7 +486,7 @@ rules:
       - 'Number of trials: .*[( ][1-9]\d* ERROR\b'
       - 'A Ray actor died during training'
       - 'Your simulation crashed'
-      - 'Actor for replica \S+ crashed|Replica\S* .{0,120}failed health check'
+      - 'Actor for replica \S+ crashed'
     unless: ['ray\.kill|references to the actor were removed|INTENDED_']
     examples:
       - 'ray.exceptions.ActorDiedError: The actor died unexpectedly before finishing this task.'

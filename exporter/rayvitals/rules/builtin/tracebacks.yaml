@@ -75,6 +75,36 @@ rules:
     unless: 'in main_loop'
     examples: ["File \"/ray/_private/workers/default_worker.py\", line 9, in <module>\nImportError: a"]
 
+  - id: serve-health-check
+    cause: health_check_failed
+    in_frame: 'ray[/\\]serve[/\\]_private[/\\]replica\.py", line \d+, in \w*(?:check_health|health_check)'
+    examples: ["File \"/ray/serve/_private/replica.py\", line 9, in check_health\nOSError: a"]
+
+  - id: built-for-other-versions
+    cause: dependency_broken
+    advice: Reinstall or rebuild the package for the versions of torch, NumPy, protobuf and the C++ runtime that are installed beside it. pip check lists known conflicts.
+    exception: '.'
+    match:
+      - 'undefined symbol: |Symbol not found: |(?:GLIBC|GLIBCXX|CXXABI)_[\d.]+. not found|DLL load failed'
+      - 'size changed, may indicate binary incompat|numpy\.\S+ failed to import|compiled using NumPy 1'
+      - 'Descriptors can ?not be created directly|incompatible Protobuf Gencode/Runtime'
+      - 'google\._upb\._message\.\w+. object has no attribute'
+      - 'operator torchvision::\w+ does not exist'
+      - 'module .(?:numpy|pyarrow(?:\.\w+)?|pydantic[\w.]*|lib). has no attribute|was removed in the NumPy 2'
+    examples: ["File \"a.py\", line 9, in f\nImportError: /lib/a.so: undefined symbol: _ZN3c10"]
+
+  - id: import-failed
+    cause: dependency_broken
+    exception: '.'
+    match:
+      - '(?-i:(?:^|[ .])(?:ModuleNotFound|Import|PackageNotFound)Error\b|DistributionNotFound|VersionConflict)'
+      - 'No module named .[\w.]+|cannot open shared object file'
+    unless: 'circular import|attempted relative import'
+    examples:
+      - "File \"a.py\", line 9, in f\nModuleNotFoundError: No module named 'a'"
+      - "File \"a.py\", line 9, in f\nray.exceptions.RaySystemError: System error: No module named 'a'"
+    counterexamples: ["File \"a.py\", line 9, in f\nImportError: attempted relative import with no known parent package"]
+
   - id: rendezvous-error
     cause: collective_rendezvous_failed
     during: [rendezvous]
@@ -89,7 +119,7 @@ rules:
       - '(?:Tune|TrainingFailed|WorkerGroup\w*|ChildFailed|Controller|CalledProcess|RayActor|ActorDied|Cancelled|EngineDead|Dist(?:Backend|Network)?|Rpc)Error'
     unless:
       - 'ray\.exceptions\.(?:RayTaskError|GetTimeout)'
-      - 'RaySystemError: System error: (?:No module named|Can.t get attribute|cannot import|Ray has not been)'
+      - 'RaySystemError: System error: (?:Can.t get attribute|cannot import|Ray has not been)'
     examples: ["File \"a.py\", line 9, in f\nray.tune.error.TuneError: a"]
 
   - id: root-cause-elsewhere

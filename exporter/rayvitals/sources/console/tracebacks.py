@@ -6,6 +6,7 @@ from dataclasses import replace
 from rayvitals.causes import Cause, Phase
 from rayvitals.finding import Finding
 from rayvitals.rules.matching import Rulebook
+from rayvitals.rules.precedence import ORDINARY
 from rayvitals.rules.tracebacks import EXCEPTION, FRAME, Traceback
 from rayvitals.sources.console.processes import task_process
 
@@ -48,6 +49,6 @@ class PrintedTraceback(Traceback):
 
 def outlived(finding: Finding) -> Finding:
     """An ordinary exception that its process seems to have survived counts only beside another failure."""
-    if finding.cause is not Cause.APPLICATION_ERROR:
+    if finding.cause not in ORDINARY:
         return finding
     return replace(finding, only_with=frozenset({Cause.UNKNOWN, Cause.APPLICATION_ERROR}))
