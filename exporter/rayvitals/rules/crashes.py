@@ -61,9 +61,7 @@ _FRAMES = (
 )
 _NO_SYMBOL = re.compile(r"^(?:\(unknown\)|<unknown function>|\?*)$|at least")
 _PYTHON_FRAME = re.compile(r'File "([^"]+)", line (\d+) in (\S+)')
-INSTALLED = re.compile(
-    r"(?i)(?:site|dist)-packages|[/\\]lib[/\\]python\d|\\lib\\|^<|/ray/(?:_private|util)/"
-)
+INSTALLED = re.compile(r"(?i)(?:site|dist)-packages|[/\\]lib[/\\]python\d|\\lib\\|^<|/ray/(?:_private|util)/")
 _ABORT = re.compile(
     r"terminate called |what\(\): |terminating (?:with|due to) uncaught|Assertion .{1,300} failed"
     r"|Check failed"

@@ -27,8 +27,6 @@ _NO_EXCEPTION = re.compile(r"Error: -?\d*\.\d+(?:e-?\d+)?$| (?:IO|Rpc)Error: ")
 _STATEMENT = re.compile(r"(?:(?:return|await|yield|with) |[\w.]+ = )*[a-z_][\w.]*\(.*[),:]$")
 #: Python underlines or shortens a statement of many lines.
 _UNDERLINE = re.compile(r"[~^]+$|\.\.\.<\d+ lines>")
-#: An exception group draws a margin.
-_MARGIN = re.compile(r"^ *\| ?")
 _TASK = re.compile(r"ray::\S{1,300} \(pid=")
 _DEATH = re.compile(r"(?:RayActor|ActorDied|WorkerCrashed|NodeDied|OwnerDied)Error")
 #: These are about a value, and their messages often repeat it.
@@ -55,13 +53,10 @@ def classify_traceback(text: str, rulebook: Rulebook, phase: Phase | None = None
 
 def read_traceback(text: str, rulebook: Rulebook, phase: Phase | None = None) -> list[Finding]:
     traceback = Traceback(rulebook)
-    in_frame = False
     for line in text.splitlines()[-_MOST_LINES:]:
-        line = _MARGIN.sub("", line)
-        is_source = in_frame and line.startswith("    ")
-        in_frame = is_source or line.startswith('  File "')
-        if line := line.strip():
-            traceback.read(line, [] if is_source else rulebook.scan(line), phase)
+        # An exception group draws a margin.
+        if line := line.lstrip(" |").rstrip():
+            traceback.read(line, rulebook.scan(line), phase)
     return traceback.findings
 
 
@@ -93,7 +88,9 @@ class Traceback:
 
     def read(self, text: str, findings: list[Finding], phase: Phase | None = None) -> list[Finding]:
         """Takes a line and what the line rules found in it. Returns what it means in this traceback."""
-        is_source = self._after_frame and _STATEMENT.match(text[:400])
+        is_source = self._after_frame and (
+            _STATEMENT.match(text[:400]) or (findings and not self._rulebook.scan(_QUOTED.sub("''", text)))
+        )
         self._after_frame = bool(FRAME.search(text, 0, 500))
         self._lines_left = max(0, self._lines_left - 1)
         if self._after_frame or _TASK.search(text) or (self._lines_left and _UNDERLINE.match(text)):
