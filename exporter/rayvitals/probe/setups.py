@@ -14,18 +14,27 @@ BEFORE_STALL = 0.9
 #: "expected" is a world that this rank has been told of and not called yet, "entered" the one that it is in.
 _worlds: dict[str, Membership] = {}
 _threads_in_setup: set[int] = set()
+#: The rank variables that the job's code has set in this process.
+_assigned: set[str] = set()
 
 
 def membership(address: str, rank: Any, size: Any, backend: Any, ranks: Any = None) -> Membership:
-    name = str(getattr(backend, "value", backend) or "unknown").lower()
     return Membership(
         address=address,
         ranks=ranks,
         rank=int(rank),
         world_size=int(size),
-        backend=name,
+        backend=backend_name(backend),
         job_id=context.job_id(),
     )
+
+
+def backend_name(backend: Any) -> str:
+    """Of a backend for each kind of device, such as "cpu:gloo,cuda:nccl", the accelerator's."""
+    name = str(getattr(backend, "value", backend) or "unknown").lower()
+    if "," not in name:
+        return name
+    return min(name.split(","), key=lambda pair: pair.strip().startswith("cpu:")).rpartition(":")[2].strip()
 
 
 def world(backend: Any, init_method: str | None, size: int, rank: int, store: Any = None) -> Membership:
@@ -60,8 +69,16 @@ def announce(expected: Membership) -> None:
 
 
 def announce_from_environment() -> None:
-    if os.environ.keys() >= RANK_VARIABLES and (expected := attempt(world, None, None, -1, -1)):
+    if not os.environ.keys() >= RANK_VARIABLES or not ("RANK" in _assigned or attempt(_was_given_a_rank)):
+        return
+    if expected := attempt(world, None, None, -1, -1):
         announce(expected)
+
+
+def _was_given_a_rank() -> bool:
+    """By its runtime env. Kubeflow and torchrun set RANK for a whole node, and every worker inherits that."""
+    with open(f"/proc/{os.environ['RAY_RAYLET_PID']}/environ", "rb") as raylets:
+        return os.fsencode(f"RANK={os.environ['RANK']}") not in raylets.read().split(b"\0")
 
 
 def arrive(actual: Membership) -> Membership | None:
@@ -126,6 +143,7 @@ def _is_rank_variable(_: object, environment: object, key: object, value: object
 
 def _set_variable(call: Call) -> Steps:
     yield
+    _assigned.add(call.arguments["key"])
     announce_from_environment()
 
 

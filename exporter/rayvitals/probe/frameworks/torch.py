@@ -22,7 +22,7 @@ def _init_process_group(call: Call) -> Steps:
         yield
         if call.error is None and given["backend"] is None:
             # Asked for none, torch picks one for each kind of device, such as "cpu:gloo,cuda:nccl".
-            world.backend = str(attempt(sys.modules[C10D].get_backend_config) or "unknown").rpartition(":")[2]
+            world.backend = setups.backend_name(attempt(sys.modules[C10D].get_backend_config)).split(":")[-1]
     if call.error is None:
         _groups["world"] = world
         setups.enter(world)
