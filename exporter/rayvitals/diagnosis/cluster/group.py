@@ -1,7 +1,7 @@
 """A collective group, and which of its ranks the others waited for.
 
 Nodes' clocks are never compared. Every rank makes the same setup calls in the same order, so one
-rank's n-th call of a phase is matched with the others' n-th, and only their lengths are compared.
+rank's n-th call is matched with the others' n-th, and only their lengths are compared.
 """
 
 import math
@@ -9,12 +9,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from rayvitals.causes import Phase
+from rayvitals.diagnosis.missing_rank import Progress, find_missing
 from rayvitals.events import RankChanged, RankState
 from rayvitals.incident import Evidence, Incident
 from rayvitals.node import Node
 
 MAX_STEPS = 256
-#: A rank was the late one if the others waited this many times as long as it did.
+#: A rank may have been the late one if another waited this many times as long as it did.
 LATE_FACTOR = 4
 MAX_NAMED = 4
 
@@ -23,9 +24,19 @@ MAX_NAMED = 4
 class Call:
     """One rank's time inside one setup call."""
 
+    phase: Phase
     began: float
     state: RankState
-    seconds: float | None = None
+    seconds: float = 0.0
+    #: How many calls the rank had come through before.
+    earlier: int = 0
+    #: How long its previous call took, and the time since that, or since the rank joined.
+    previous_seconds: float = 0.0
+    gap: float = 0.0
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(self.earlier + 1 if self.state is RankState.OK else self.earlier, self.state)
 
 
 @dataclass(slots=True)
@@ -34,6 +45,7 @@ class Member:
     node: Node
     pid: int | None = None
     world_size: int = 0
+    backend: str = "unknown"
     ended: bool = False
     #: When it joined the group, and when it failed or left, by its own node's clock.
     joined: float = math.inf
@@ -53,6 +65,8 @@ class Member:
         ended = event.state is RankState.ENDED
         if (event.time, ended) >= (self._seen, self.ended):
             self._seen, self.ended, self.node, self.pid = event.time, ended, node, event.process.pid
+        if event.state is RankState.OK:
+            self.backend = event.backend
         if event.state is RankState.JOINED:
             if event.stack and event.time >= self._stack_seen:
                 self._stack_seen, self.stack = event.time, event.stack
@@ -61,15 +75,28 @@ class Member:
         if event.state is RankState.WAITING and not self.settings:
             self.settings = event.settings
 
-    def calls(self, phase: Phase) -> list[Call]:
+    def calls(self) -> list[Call]:
+        calls: list[Call] = []
+        previous = Call(Phase.RENDEZVOUS, self.joined, RankState.JOINED)
+        for call in sorted(
+            (each for phase in Phase for each in self._calls_in(phase)), key=lambda c: c.began
+        ):
+            gap = max(0.0, call.began - previous.began - previous.seconds)
+            previous = replace(
+                call, earlier=previous.progress.completed, previous_seconds=previous.seconds, gap=gap
+            )
+            calls.append(previous)
+        return calls
+
+    def _calls_in(self, phase: Phase) -> list[Call]:
         calls: list[Call] = []
         for (time, of_phase, state), seconds in sorted(self._steps.items(), key=lambda step: step[0][0]):
             if of_phase is not phase:
                 continue
             if not calls or calls[-1].state is not RankState.WAITING:
-                calls.append(Call(time - (seconds or 0), state, seconds))
+                calls.append(Call(phase, time - (seconds or 0), state, seconds or 0))
             elif state is not RankState.WAITING:
-                calls[-1] = replace(calls[-1], state=state, seconds=seconds)
+                calls[-1] = replace(calls[-1], state=state, seconds=seconds or 0)
         return calls
 
 
@@ -90,42 +117,79 @@ class Group:
 
     def failed_at_once(self, incident: Incident) -> bool:
         """Whether the incident's rank hit an error of its own, such as a taken port, before it had waited."""
-        _, call = self._call_of(incident)
-        return call is not None and call.state is RankState.FAILED and (call.seconds or 0) < 1
+        call = self._call_of(incident)
+        return call is not None and call.state is RankState.FAILED and call.seconds < 1
 
     def absence(self, incident: Incident) -> Absence | None:
         """The ranks that kept the incident's rank waiting."""
-        index, call = self._call_of(incident)
-        if call is None or incident.phase is None:
+        call = self._call_of(incident)
+        if call is None or incident.rank is None:
             return None
-        members = dict(sorted(self.members.items()))
-        made = {rank: member.calls(incident.phase) for rank, member in members.items()}
-        arrived = {rank: calls[index] for rank, calls in made.items() if len(calls) > index}
         if call.state is RankState.OK:
-            waits = {rank: each.seconds for rank, each in arrived.items() if each.seconds is not None}
-            late = [members[rank] for rank in waits if waits[rank] * LATE_FACTOR < (call.seconds or 0)]
-            delay = max(waits.values(), default=0) - min(waits.values(), default=0)
-            return _naming(late, f"came {delay:.0f} s late") if late else None
-        if absent := [member for rank, member in members.items() if rank not in arrived]:
+            return self._lateness(self.members[incident.rank], call)
+        latest = {rank: calls[-1] for rank, member in self.members.items() if (calls := member.calls())}
+        latest[incident.rank] = call
+        missing = find_missing({r: latest[r].progress if r in latest else Progress() for r in self.members})
+        held_up = (each for each in latest.values() if each.progress.is_held_up)
+        phase = min(held_up, key=lambda each: (each.earlier, each is not call)).phase
+        if absent := [self.members[rank] for rank in missing.absent]:
             verb = "ended without reaching" if all(member.ended for member in absent) else "did not reach"
-            return _naming(absent, f"{verb} {incident.phase}")
-        failed = [members[rank] for rank in arrived if arrived[rank].state is RankState.FAILED]
-        if failed and call.state is RankState.WAITING:
-            return _naming(failed, f"dropped out of {incident.phase}")
-        world_size = min(max(member.world_size for member in members.values()), 1_000_000)
-        if unseen := tuple(rank for rank in range(world_size) if rank not in members):
+            return _naming(absent, f"{verb} {phase}")
+        # Ranks that failed in the same call as this one did were no more at fault than it.
+        if missing.dropped_out and incident.rank not in missing.dropped_out:
+            return _naming([self.members[rank] for rank in missing.dropped_out], f"dropped out of {phase}")
+        if unseen := self._unseen():
             doubt = "never started, or on a node whose journal was not read"
-            return Absence(unseen, f"There is no record of {_ranks(unseen)} of {world_size}: {doubt}.")
+            return Absence(unseen, f"There is no record of {_ranks(unseen)} of {self._size()}: {doubt}.")
         return None
 
-    def _call_of(self, incident: Incident) -> tuple[int, Call | None]:
-        """How many calls of the incident's phase its rank had made before, and the call that it is about."""
+    def _lateness(self, waiter: Member, wait: Call) -> Absence | None:
+        """After a wait that ended well. A late rank's own call was short, but so are some others'."""
+        calls = {
+            rank: call
+            for rank, member in sorted(self.members.items())
+            for call in member.calls()
+            if call.earlier == wait.earlier and call.state is RankState.OK
+        }
+        short = {rank: call for rank, call in calls.items() if call.seconds * LATE_FACTOR < wait.seconds}
+        long_time = wait.seconds / 2
+        slow = [rank for rank, call in short.items() if call.gap - wait.gap >= long_time]
+        # One that came straight from a long wait in the call before was held up like the rest.
+        late = [
+            rank
+            for rank, call in short.items()
+            if rank in slow or call.previous_seconds - wait.previous_seconds < long_time
+        ]
+        # Only rank 0 waits in the rendezvous of a backend that connects lazily, as NCCL does.
+        if calls.keys() - short.keys() == {0} and wait.phase is Phase.RENDEZVOUS and waiter.backend != "gloo":
+            last_on_node = {
+                self.members[r].node: calls[r].began for r in sorted(late, key=lambda r: calls[r].began)
+            }
+            last_on_node[waiter.node] = wait.began + wait.seconds
+            late = [
+                rank for rank in late if last_on_node[self.members[rank].node] - calls[rank].began < long_time
+            ]
+            shown = [rank for rank in late if rank in slow or self.members[rank].node == waiter.node]
+            if late and not shown and len(suspects := tuple(sorted((*late, *self._unseen())))) > 1:
+                return Absence((), f"The records do not show which of {_ranks(suspects)} came late.")
+            late = shown or late
+        if not late:
+            return None
+        delay = max(call.seconds for call in calls.values()) - min(calls[rank].seconds for rank in late)
+        return _naming([self.members[rank] for rank in late], f"came {delay:.0f} s late")
+
+    def _size(self) -> int:
+        return min(max(member.world_size for member in self.members.values()), 1_000_000)
+
+    def _unseen(self) -> tuple[int, ...]:
+        return tuple(rank for rank in range(self._size()) if rank not in self.members)
+
+    def _call_of(self, incident: Incident) -> Call | None:
         member = self.members.get(incident.rank) if incident.rank is not None else None
-        calls = member.calls(incident.phase) if member and incident.phase else []
+        calls = [call for call in member.calls() if call.phase is incident.phase] if member else []
         # The incident and its rank's calls were timed by one clock.
         until = math.inf if incident.time is None else incident.time + 0.01
-        index = max((n for n, call in enumerate(calls) if call.began <= until), default=0)
-        return index, calls[index] if calls else None
+        return next((call for call in reversed(calls) if call.began <= until), calls[0] if calls else None)
 
 
 def _place(node: Node) -> str:
