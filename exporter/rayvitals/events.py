@@ -143,6 +143,8 @@ class RankChanged(Event):
     stack: str | None = None
     #: NCCL's own init timings in seconds, by its names for them.
     timings: dict[str, float] = field(default_factory=dict)
+    #: False for a world: torch's default group, or any other that has a rendezvous of its own.
+    subgroup: bool = False
 
 
 class IncidentReported(Event):

@@ -1,3 +1,6 @@
+import re
+from dataclasses import replace
+
 import pytest
 
 from rayvitals import events, facts
@@ -56,6 +59,44 @@ def test_a_rank_that_is_through_the_rendezvous_is_not_called_missing():
     (stall,) = Story(*RANKS).tell(*told, wait=STALL_SECONDS).incidents
     assert "Rank 2" in stall.summary
     assert "Rank 1" not in stall.summary
+
+
+@pytest.mark.parametrize("first", [0, 1], ids=["rank 0 reports", "rank 1 reports"])
+def test_under_nccl_only_the_rank_that_has_begun_no_call_is_missing(first):
+    ahead = [began(1, T - 9), finished(1, T - 8), began(1, T + 1 - first, WRAP)]
+    loading = [began(2, T - 9), finished(2, T - 8), of_rank(facts.RankJoined, 2, stack="data.py:9 in load")]
+    told = [*ahead, *loading, began(0, T + first), of_rank(facts.RankJoined, 3)]
+    stalls = Story(*RANKS, PID + 3).tell(*told, wait=2 * STALL_SECONDS).incidents
+    assert stalls
+    assert all(re.findall(r"Rank (\d) \(pid \d+\) on this", each.summary) == ["3"] for each in stalls)
+
+
+def test_a_rank_that_is_late_for_a_second_rendezvous_such_as_the_barrier_is_missing():
+    (stall,) = Story(*RANKS).tell(*met(), began(0), began(1), wait=STALL_SECONDS).incidents
+    assert "Rank 2 (pid" in stall.summary
+
+
+def at_work(rank, time):
+    return replace(of_rank(facts.RankJoined, rank, stack="model.py:7 in init_weights"), time=time)
+
+
+def test_ranks_that_are_all_at_work_in_a_constructor_are_no_stall_until_they_stop():
+    story = Story(*RANKS).tell(*met(), *(began(rank, T, WRAP) for rank in range(3)))
+    for time in range(10, 301, 10):
+        story.tell(*(at_work(rank, T + time) for rank in range(3)), wait=0)
+    assert story.until(T + 300 + STALL_SECONDS - 1).incidents == []
+    assert story.until(T + 300 + STALL_SECONDS).causes == [Cause.COLLECTIVE_STALLED]
+
+
+def test_a_wait_for_a_rank_that_is_at_work_in_the_constructor_shows_where_that_is():
+    told = [*met(), *(began(rank, T, WRAP) for rank in range(3)), at_work(2, T + 50)]
+    (stall,) = Story(*RANKS).tell(*told, wait=0).until(T + STALL_SECONDS).incidents
+    assert "init_weights" in repr(stall.evidence)
+
+
+def test_only_a_subgroups_events_say_that_it_is_one():
+    story = Story(PID).tell(began(0), finished(0, T + 1), began(0, T + 2, ranks=(0, 1)))
+    assert [each.subgroup for each in story.of(events.RankChanged)] == [False, False, True]
 
 
 def test_an_agent_that_catches_up_reports_no_stall_for_a_wait_that_is_long_over():

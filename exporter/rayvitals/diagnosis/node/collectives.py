@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from rayvitals.causes import Cause, Family, Phase
 from rayvitals.diagnosis.identifiers import digest
+from rayvitals.diagnosis.missing_rank import Progress, find_missing
 from rayvitals.diagnosis.node.incident_log import IncidentLog, subject, tidy
 from rayvitals.diagnosis.node.state import Draft, Membership, ProcessRecord, State
 from rayvitals.events import RankChanged, RankState
@@ -22,10 +23,13 @@ BACKEND_FOR = {"cpu": "gloo", "cuda": "nccl", "npu": "hccl", "hpu": "hccl", "xpu
 
 def on_joined(log: IncidentLog, process: ProcessRecord, fact: RankJoined) -> None:
     member = _join(log, process, fact)
+    member.late_stack = fact.stack and mask(fact.stack)
     if not member.waiting:
-        member.late_stack = fact.stack and mask(fact.stack)
         joined = _change(process, member, fact.time, RankState.JOINED)
         log.events.append(replace(joined, stack=member.late_stack))
+    elif fact.stack and member.stall_due is not None:
+        # The probe has found it at work inside the call, so its wait has yet to begin.
+        _time_the_wait(log, member, fact.time)
 
 
 def on_left(log: IncidentLog, process: ProcessRecord, fact: RankLeft) -> None:
@@ -39,9 +43,7 @@ def on_left(log: IncidentLog, process: ProcessRecord, fact: RankLeft) -> None:
 def on_began(log: IncidentLog, process: ProcessRecord, fact: SetupBegan) -> None:
     member = _join(log, process, fact)
     member.began, member.waiting, member.late_stack, member.stall_id = fact, True, None, None
-    waited = max(0.0, log.now.wall - fact.time)
-    # Never at once: an agent that is catching up may be about to read that the wait is long over.
-    member.stall_due = log.now.steady + max(log.stall_seconds - waited, min(log.stall_seconds, 0.5))
+    _time_the_wait(log, member, fact.time)
     log.state.waiting_pids.add(process.pid)
     settings = {name: mask(f"{name}={value}").partition("=")[2] for name, value in fact.settings.items()}
     waiting = _change(process, member, fact.time, RankState.WAITING, fact.phase)
@@ -50,11 +52,12 @@ def on_began(log: IncidentLog, process: ProcessRecord, fact: SetupBegan) -> None
 
 def on_ended(log: IncidentLog, process: ProcessRecord, fact: SetupEnded, cause: Cause | None) -> Membership:
     member = _join(log, process, fact)
-    member.waiting, member.stall_due = False, None
+    member.waiting, member.stall_due, member.late_stack, member.failed = False, None, None, not fact.ok
     timings, process.nccl_timings = process.nccl_timings, {}
     ended = _change(process, member, fact.time, RankState.OK if fact.ok else RankState.FAILED, fact.phase)
     log.events.append(replace(ended, seconds=fact.seconds, cause=cause, timings=timings))
     if fact.ok:
+        member.completed += 1
         _recover(log, process, member, fact)
     return member
 
@@ -114,15 +117,32 @@ def _join(log: IncidentLog, process: ProcessRecord, fact: RankFact) -> Membershi
     return member
 
 
+def _time_the_wait(log: IncidentLog, member: Membership, since: float) -> None:
+    waited = max(0.0, log.now.wall - since)
+    # Never at once: an agent that is catching up may be about to read that the wait is long over.
+    member.stall_due = log.now.steady + max(log.stall_seconds - waited, min(log.stall_seconds, 0.5))
+
+
+def _progress(member: Membership) -> Progress:
+    if member.waiting:
+        return Progress(member.completed, RankState.WAITING)
+    return Progress(member.completed, RankState.FAILED if member.failed else RankState.OK)
+
+
 def _report_stall(log: IncidentLog, process: ProcessRecord, member: Membership, began: SetupBegan) -> None:
     summary = f"{subject(process)} has waited over {log.stall_seconds:g} s in {PHASES[began.phase]}."
     stacks = [f"rank {member.rank} waits at:\n{began.stack}"]
-    for other, peer in log.state.members(member.group):
-        # With NCCL a rank can be through the rendezvous while rank 0 still waits for another.
-        if not peer.waiting and not (began.phase is Phase.RENDEZVOUS and peer.began is not None):
-            summary += f" Rank {peer.rank} (pid {other.pid}) on this node has not arrived."
-            if peer.late_stack:
-                stacks.append(f"rank {peer.rank} is at:\n{peer.late_stack}")
+    peers = {peer.rank: (other, peer) for other, peer in log.state.members(member.group)}
+    missing = find_missing({rank: _progress(peer) for rank, (_, peer) in peers.items()})
+    for rank in missing.absent or missing.dropped_out:
+        other, peer = peers[rank]
+        what = "has not arrived" if missing.absent else "has dropped out"
+        summary += f" Rank {rank} (pid {other.pid}) on this node {what}."
+        if peer.late_stack:
+            stacks.append(f"rank {rank} is at:\n{peer.late_stack}")
+    for rank, (_, peer) in peers.items():
+        if peer.waiting and peer.late_stack and peer is not member:
+            stacks.append(f"rank {rank} was last seen at work inside the call, at:\n{peer.late_stack}")
     draft = Draft(
         cause=Cause.COLLECTIVE_STALLED,
         summary=summary,
@@ -167,4 +187,5 @@ def _change(
         backend=member.backend,
         state=state,
         phase=phase,
+        subgroup=not member.is_world,
     )

@@ -101,6 +101,10 @@ class Membership:
     stall_due: float | None = None
     stall_id: str | None = None
     late_stack: str | None = None
+    #: How many setup calls it has come through.
+    completed: int = 0
+    #: Whether its latest setup call raised.
+    failed: bool = False
 
     @property
     def phase(self) -> Phase | None:
