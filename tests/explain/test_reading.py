@@ -7,6 +7,7 @@ import tarfile
 import zipfile
 
 import pytest
+import zstandard
 
 from rayvitals.causes import Cause
 from rayvitals.explain import archives, read_report
@@ -53,8 +54,11 @@ def read(tmp_path):
         gzip.compress,
         bz2.compress,
         lzma.compress,
+        zstandard.compress,
+        lambda data: b"P*M\x18\4\0\0\0size" + zstandard.compress(data[:50]) + zstandard.compress(data[50:]),
+        lambda data: zstandard.compress(gzip.decompress(tar({"a/b.zst": zstandard.compress(data)}))),
         lambda data: tar({"a/b.gz": gzip.compress(data)}),
-        lambda data: zipped({"core": b"\x7fELF\2\1\1\0\0\1\2\3", "b.tgz": tar({"c": data})}),
+        lambda data: zipped({"empty": b"", "b.tgz": tar({"c": data})}),
         lambda data: tar({"inner.zip": zipped({"c": data})}),
         lambda data: bytes(5000) + data,
         lambda data: data.decode().replace("\n", "\r\n").encode("utf-16"),
@@ -71,6 +75,10 @@ def test_a_journal_is_known_by_its_content_however_it_is_packed(read, pack):
 )
 def test_a_console_is_read_in_any_encoding(read, encoding):
     assert read(OOM.replace("\n", "\r\n").encode(encoding)).cause == "device_oom"
+
+
+def test_a_very_short_log_is_not_taken_for_utf_16(read):
+    assert read(b"`KeyError: 'a'`\n").cause == "application_error"
 
 
 ACCENTED = "RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB for José on GPU 0\n"
@@ -118,8 +126,9 @@ def test_a_torn_line_loses_only_itself(read):
 def test_a_cut_off_archive_gives_what_came_before_the_cut(read):
     report = read(tar({"a": CRASH, "b": random.Random(1).randbytes(400_000)})[:-100_000])
     assert (report.cause, report.readable) == ("native_crash", True)
-    [problem] = report.problems
-    assert "cut off" in problem
+    cut_off, binary = report.problems
+    assert "cut off" in cut_off
+    assert "binary" in binary
 
 
 @pytest.mark.parametrize(
@@ -144,9 +153,10 @@ def test_bad_input_gets_one_clear_message(read, content, message, readable):
     assert report.readable is readable
 
 
-def test_an_archive_past_the_limit_is_stopped(read, monkeypatch):
+@pytest.mark.parametrize("compress", [bz2.compress, zstandard.compress])
+def test_an_archive_past_the_limit_is_stopped(read, monkeypatch, compress):
     monkeypatch.setattr(archives, "RATIO_APPLIES_FROM", 1 << 20)
-    report = read(bz2.compress(CRASH + b" " * (4 << 20)))
+    report = read(compress(CRASH + b" " * (4 << 20)))
     assert not report.readable
     assert "limit" in report.problems[0]
 
@@ -166,6 +176,58 @@ def test_each_limit_gets_one_message(read, monkeypatch, limit, content):
     [problem] = report.problems
     assert "limit" in problem
     assert not report.readable
+
+
+def test_a_cut_off_zstd_file_says_so(read):
+    noise = random.Random(1).randbytes(400_000).hex("\n", 40)
+    report = read(zstandard.compress((OOM + noise).encode())[:-1000])
+    [problem] = report.problems
+    assert (report.cause, "cut off" in problem) == ("device_oom", True)
+
+
+def test_a_zip_of_too_many_files_is_refused_before_any_is_read(read, monkeypatch):
+    monkeypatch.setattr(zipfile, "ZIP_FILECOUNT_LIMIT", 50)
+    monkeypatch.setattr(archives, "MAX_MEMBERS", 100)
+    report = read(zipped({str(number): OOM for number in range(101)}))
+    assert (report.files_read, report.readable) == (0, False)
+    assert "more than 100 files" in report.problems[0]
+
+
+def write(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    return str(folder)
+
+
+def test_nothing_in_a_folder_or_an_archive_is_skipped_in_silence(read, tmp_path):
+    files = {f"core.{pid}": random.Random(pid).randbytes(5000) for pid in range(5)}
+    files |= {".git/a": OOM.encode(), ".git/b": OOM.encode(), "a.log.zst": zstandard.compress(CRASH)}
+    folder = write(tmp_path / "logs", files)
+    for report in (read_report([folder], Settings()), read(zipped(files))):
+        binary, code = sorted(report.problems)
+        assert (report.cause, report.readable, len(report.incidents)) == ("native_crash", True, 1)
+        assert binary.endswith("/core.2 and 2 more.")
+        assert code.count("/.git/") == 1
+    (tmp_path / "logs" / "gone.log").symlink_to("nowhere")
+    assert any("gone.log" in problem for problem in read_report([folder], Settings()).problems)
+
+
+def test_of_a_sessions_files_only_those_that_are_not_rays_are_mentioned(tmp_path):
+    names = ["logs/debug_state.txt", "logs/train.log", "runtime_resources/a.py", "ports_by_node.json"]
+    folder = write(tmp_path / SESSION, dict.fromkeys(names, OOM.encode()))
+    [problem] = read_report([folder], Settings()).problems
+    assert problem.endswith(f"): {folder}/logs/train.log.")
+
+
+@pytest.mark.parametrize("folder", [f"{SESSION}/logs/rayvitals", "logs/rayvitals", "rayvitals", SESSION])
+def test_our_own_reports_are_not_read_as_consoles(tmp_path, folder):
+    files = {f"{folder}/incident-0123456789abcdef.txt{end}": OOM.encode() for end in ("", ".tmp")}
+    report = read_report([write(tmp_path, files)], Settings())
+    assert report.incidents == ()
+    assert "rayvitals wrote" in report.problems[0]
+    report = read_report([write(tmp_path, {f"{folder}/journal-1.jsonl": bytes(Journal(1))})], Settings())
+    assert (report.incidents, report.problems) == ((), ())
 
 
 def test_a_session_with_a_journal_is_answered_from_it(read, tmp_path):

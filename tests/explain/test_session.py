@@ -199,3 +199,41 @@ def test_the_verdicts_depend_neither_on_the_order_of_the_files_nor_on_the_size_o
     whole = verdicts(files, 1 << 20)
     assert {incident.cause for incident in whole} == {Cause.NATIVE_CRASH, Cause.RAY_OOM_KILL}
     assert verdicts(random.sample(files, len(files)), size) == whole
+
+
+TRACEBACK = 'Traceback (most recent call last):\n  File "a.py", line 1, in f\n    fit()\n'
+NO_DEVICE = f"{TRACEBACK}RuntimeError: CUDA error: invalid device ordinal\n"
+
+
+@pytest.mark.parametrize(
+    ("stderr", "driver", "expected"),
+    [
+        (NO_DEVICE, "", [(Cause.DEVICE_NOT_VISIBLE, 100)]),
+        (
+            f"Exception raised in creation task: {TRACEBACK}KeyError: 1\n",
+            "",
+            [(Cause.APPLICATION_ERROR, 100)],
+        ),
+        (NO_DEVICE + "step\n" * 9, "", []),
+        (NO_DEVICE, "Job 'fit' succeeded\n", []),
+        (f"{TRACEBACK}RuntimeError: CUDA out of memory. Tried to allocate 2.00 GiB\n", "", []),
+    ],
+    ids=[
+        "its last words",
+        "its constructor",
+        "it went on",
+        "the driver knows better",
+        "it may have tried a smaller batch",
+    ],
+)
+def test_a_worker_that_could_not_start_its_work_failed(tmp_path, stderr, driver, expected):
+    session = Session().worker(100, stderr=stderr).healthy()
+    session.files["job-driver-fit.log"] = driver
+    assert causes(explain(session.write(tmp_path))) == expected
+
+
+def test_a_session_whose_workers_ran_outlived_its_dashboard(tmp_path):
+    for name, session, recovered in (("ran", Session().healthy(), True), ("idle", Session(), False)):
+        session.files["dashboard_ServeHead.err"] = f"{TRACEBACK}KeyError: 'port'\n"
+        (incident,) = explain(session.write(tmp_path / name)).incidents
+        assert incident.recovered is recovered

@@ -13,6 +13,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
+import zstandard
+
 from rayvitals.explain.report import Problems
 
 CHUNK = 1 << 20
@@ -26,8 +28,12 @@ RATIO_APPLIES_FROM = 128 << 20
 #: A zip's index is at its end, so one that comes through a pipe or an archive is held in memory.
 MAX_PIPED_ZIP = 64 << 20
 
-DECOMPRESSORS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"\xfd7zXZ\0": lzma.open, rb"BZh\d1AY": bz2.open}
-UNPACKING_ERRORS = (zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+#: zstd can expand this much to 16 MiB, and its decompressor takes no limit on what it returns.
+ZSTD_STEP = 512
+#: The end of a zip of more than 65,535 files, which says how many it has.
+ZIP64_END = re.compile(rb"(?s)PK\x06\x06.{28}(.{8}).{16}PK\x06\x07.{16}PK\x05\x06")
+
+UNPACKING_ERRORS = (zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile, zstandard.ZstdError)
 DAMAGE = (OSError, EOFError, ValueError, RuntimeError, *UNPACKING_ERRORS)
 
 
@@ -50,8 +56,8 @@ class File:
 
 
 class _RawFile(io.RawIOBase):
-    def __init__(self, file: File) -> None:
-        self._chunks, self._chunk = file.chunks, io.BytesIO()
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._chunk = filter(None, chunks), io.BytesIO()
 
     def readable(self) -> bool:
         return True
@@ -61,6 +67,35 @@ class _RawFile(io.RawIOBase):
             return size
         self._chunk = io.BytesIO(next(self._chunks, b""))
         return self._chunk.readinto(buffer)
+
+
+def _from_zstd(stream: IO[bytes]) -> Iterator[bytes]:
+    """The library's own reader takes a cut-off file for a whole one."""
+    decompressor = zstandard.ZstdDecompressor()
+    while data := stream.read(ZSTD_STEP):
+        while data:
+            frame = decompressor.decompressobj()
+            yield frame.decompress(data)
+            while not frame.eof:
+                if not (data := stream.read(ZSTD_STEP)):
+                    raise EOFError("it ends inside a zstd frame")
+                yield frame.decompress(data)
+            data = frame.unused_data
+
+
+DECOMPRESSORS: dict[bytes, Any] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"\xfd7zXZ\0": lzma.open,
+    rb"BZh\d1AY": bz2.open,
+    # pzstd starts with a frame that is to be skipped.
+    rb"\x28\xb5\x2f\xfd|[P-_]\x2a\x4d\x18": lambda stream: io.BufferedReader(_RawFile(_from_zstd(stream))),
+}
+
+
+def _announced_members(archive: IO[bytes]) -> int:
+    archive.seek(max(0, archive.seek(0, io.SEEK_END) - (1 << 17)))
+    end = ZIP64_END.search(archive.read())
+    return int.from_bytes(end[1], "little") if end else 0
 
 
 class Unpacker:
@@ -79,13 +114,13 @@ class Unpacker:
         with self._reporting(file.name):
             if depth > MAX_DEPTH:
                 raise PastLimit(f"has archives nested more than {MAX_DEPTH} deep")
-            stream = io.BufferedReader(_RawFile(file))
+            stream = io.BufferedReader(_RawFile(file.chunks))
             if file.head.startswith((b"PK\x03\x04", b"PK\x05\x06")):
                 inner = self._zip_members(file.name, stream, in_place=not depth and self._stream.seekable())
             elif file.head[257:262] == b"ustar":
                 inner = self._tar_members(file.name, stream)
             elif magic := next((magic for magic in DECOMPRESSORS if re.match(magic, file.head)), None):
-                name = re.sub(r"\.(gz|bz2|xz)$", "", file.name)
+                name = re.sub(r"\.(gz|bz2|xz|zstd?)$", "", file.name)
                 chunks = self._chunks(name, DECOMPRESSORS[magic](stream), self._expand)
                 inner = iter([File(name, chunks, file.found)])
             else:
@@ -110,6 +145,7 @@ class Unpacker:
         seekable = self._stream if in_place else io.BytesIO(stream.read(MAX_PIPED_ZIP))
         if not in_place and stream.read(1):
             raise PastLimit(f"has a piped or nested zip of more than {MAX_PIPED_ZIP >> 20} MiB")
+        self._check_limits(members=_announced_members(seekable))
         with zipfile.ZipFile(seekable) as archive:
             for member in archive.infolist():
                 self._admit(member.file_size)
@@ -143,8 +179,8 @@ class Unpacker:
         self._members += 1
         self._check_limits(size)
 
-    def _check_limits(self, expected: int = 0) -> None:
-        if self._members > MAX_MEMBERS:
+    def _check_limits(self, expected: int = 0, members: int = 0) -> None:
+        if self._members + members > MAX_MEMBERS:
             raise PastLimit(f"holds more than {MAX_MEMBERS:,} files")
         if self._expanded + expected > MAX_EXPANDED:
             raise PastLimit(f"expands to more than {MAX_EXPANDED >> 30} GiB")

@@ -10,10 +10,11 @@ from rayvitals.diagnosis.cluster.history import History
 from rayvitals.diagnosis.cluster.linking import news_in
 from rayvitals.diagnosis.cluster.verdict import conclude
 from rayvitals.explain.archives import File
+from rayvitals.explain.exports import read_logs
 from rayvitals.explain.inputs import Inputs
 from rayvitals.explain.journals import JournalReader, is_journal, is_reformatted_journal
 from rayvitals.explain.report import Problems, Report, UnreadNode
-from rayvitals.explain.session_layout import CONSOLE, locate
+from rayvitals.explain.session_layout import CONSOLE, OUR_REPORT, is_rays_own, locate
 from rayvitals.incident import Incident
 from rayvitals.masking import mask
 from rayvitals.node import Node
@@ -37,6 +38,7 @@ class Reading:
         #: An archive may hold a session's journal after its logs, so what these say is held until the end.
         self._sessions: dict[str, SessionReplay] = {}
         self._journaled: set[str] = set()
+        self._reports: list[str] = []
         self._files = 0
         self._lock = threading.Lock()
 
@@ -63,20 +65,24 @@ class Reading:
                     "as `jq -c` writes them (`jq -c '.[]'` for an array).",
                     fatal=not text.found,
                 )
+            elif text.found and OUR_REPORT.search(text.name):
+                self._reports.append(text.name)
             elif place is None:
-                self._read_console(text, self._consoles)
+                self._consoles += self._read_logs(text)
             elif place[0] not in self._journaled:
                 self._read_session_file(text, *place)
 
     def report(self, unread_nodes: Sequence[UnreadNode] = ()) -> Report:
         self._finish_sessions()
+        for name in () if self.history.nodes else self._reports:
+            self._inputs.passed_over.add("a report that rayvitals wrote", name)
         for what in sorted(self.history.overflowed):
             self.problems.add(f"There are too many {what} to hold, so the later ones were left out.")
         return Report(
             **vars(conclude(self.history, self._consoles)),
             files_read=self._files,
             unread_nodes=tuple(replace(node, reason=mask(node.reason)) for node in unread_nodes),
-            problems=tuple(map(mask, self.problems.messages())),
+            problems=tuple(map(mask, self.problems.messages() + self._inputs.passed_over.messages())),
             readable=not self.problems.fatal and not (self.problems.rejected and not self._files),
         )
 
@@ -90,7 +96,7 @@ class Reading:
             reader = JournalReader(self.history, name)
             for record in records:
                 reader.add(record)
-            self._consoles += filter(None, (news_in(console, records) for console in session.consoles))
+            self._consoles += filter(None, (news_in(console, records) for console in session.consoles()))
         self._sessions.clear()
 
     def read_journal(self, name: str, chunks: Iterable[bytes]) -> bool:
@@ -105,19 +111,27 @@ class Reading:
             self._files += reader.records > 0
         return bool(reader.records or not loss)
 
-    def _read_console(self, text: File, consoles: list[list[Incident]]) -> None:
+    def _read_logs(self, text: File) -> list[list[Incident]]:
+        def report(problem: str) -> None:
+            self.problems.add(f"{text.name}: {problem}")
+
+        self._files += 1
+        return list(filter(None, read_logs(text.name, text.chunks, self._read_console, report)))
+
+    def _read_console(self, name: str, chunks: Iterable[bytes]) -> list[Incident]:
         from rayvitals.sources.console.reader import ConsoleReader
 
-        reader = ConsoleReader(self._rulebook, text.name)
-        for chunk in text.chunks:
+        reader = ConsoleReader(self._rulebook, name)
+        for chunk in chunks:
             reader.feed(chunk)
-        self._files += 1
         incidents = reader.finish()
+        for problem in getattr(reader, "problems", ()):
+            self.problems.add(f"{name}: {problem}")
         self._console_incidents += len(incidents)
         if self._console_incidents > MAX_CONSOLE_INCIDENTS:
             self.history.overflowed.add("incidents")
-        elif incidents:
-            consoles.append(incidents)
+            return []
+        return incidents
 
     def _read_session_file(self, text: File, folder: str, path: str) -> None:
         from rayvitals.explain.session import SessionReplay
@@ -128,7 +142,9 @@ class Reading:
         if session.read(path, text.chunks):
             self._files += 1
         elif CONSOLE.fullmatch(path):
-            self._read_console(text, session.consoles)
+            session.add_consoles(path, self._read_logs(text))
+        elif not is_rays_own(text.name):
+            self._inputs.passed_over.add("not one of Ray's core logs (name it to have it read)", text.name)
 
 
 def read_report(paths: Sequence[str], settings: Settings) -> Report:

@@ -6,15 +6,17 @@ from dataclasses import replace
 from pathlib import PurePosixPath
 
 from rayvitals import facts, journal
-from rayvitals.causes import Component
+from rayvitals.causes import Cause, Certainty, Component, Family
 from rayvitals.diagnosis.node.engine import Diagnosis
 from rayvitals.diagnosis.node.state import Moment
 from rayvitals.events import Event, IncidentReported
+from rayvitals.explain.session_layout import DASHBOARD_CONSOLE
 from rayvitals.facts import Fact, ProcessFact
 from rayvitals.incident import Incident
 from rayvitals.node import Node
 from rayvitals.rules.matching import Rulebook
 from rayvitals.settings.sources import SourceName
+from rayvitals.sources.console.reader import ConsoleReader
 from rayvitals.sources.files.log_folder import OwnFile, own_file
 from rayvitals.sources.files.tail import LONGEST_LINE, Chunk
 from rayvitals.sources.output.text import ENDING_BYTES, ending_facts, output_facts
@@ -30,6 +32,11 @@ _ENTRY_STARTS = (b"\n[", b"\n{")
 _SESSION = re.compile(r"session_\d")
 #: In a saved session, these are the only signs that a raylet ended.
 _RAYLET_ENDINGS = (facts.NodeStopping, facts.RayletGaveUp, facts.Crashed, facts.OutputMatched)
+_TRACEBACK = b"Traceback (most recent call last):"
+_ACTOR_DIED = b"Exception raised in creation task"
+#: CUDA adds three lines of hints below an exception.
+_LINES_AFTER_FRAMES = 5
+_SETUP_CAUSES = (Cause.COLLECTIVE_RENDEZVOUS_FAILED, Cause.COLLECTIVE_BACKEND_MISMATCH)
 
 
 class SessionReplay:
@@ -37,8 +44,10 @@ class SessionReplay:
         name = PurePosixPath(folder).name
         self._unnamed = Node(session=name if _SESSION.match(name) else "", node_id="", ip="", host="")
         self._rulebook = rulebook
-        #: The incidents of each console in the session.
-        self.consoles: list[list[Incident]] = []
+        #: The incidents of each console in the session, with its path.
+        self._consoles: list[tuple[str, list[Incident]]] = []
+        self._has_driver_console = self._has_workers = False
+        self._failed_starts: list[Incident] = []
         self._facts: list[Fact] = []
         #: Which raylet's file announced each pid, and the node that each such file is of.
         self._raylet_of: dict[int, str] = {}
@@ -51,7 +60,10 @@ class SessionReplay:
         name, parts = _BACKUP.sub("", base), _whole_entries(chunks)
         own = own_file(name)
         if own and own.kind in ("out", "err"):
-            self._read_output(own, parts, is_backup=name != base)
+            ending = self._read_output(own, parts, is_backup=name != base)
+            self._has_workers = True
+            if own.kind == "err" and name == base:
+                self._failed_starts += self._failed_start(own, relative_path, ending)
         elif own:
             for part in parts:
                 self._facts += core_log.core_facts(_entries(part), own, self._rulebook)
@@ -64,6 +76,19 @@ class SessionReplay:
         else:
             return False
         return True
+
+    def add_consoles(self, relative_path: str, consoles: list[list[Incident]]) -> None:
+        self._has_driver_console |= "job-driver-" in relative_path
+        self._consoles += ((relative_path, incidents) for incidents in consoles)
+
+    def consoles(self) -> Iterator[list[Incident]]:
+        for path, incidents in self._consoles:
+            # Jobs run without the dashboard.
+            outlived = self._has_workers and DASHBOARD_CONSOLE.fullmatch(path)
+            yield [replace(each, recovered=True) for each in incidents] if outlived else incidents
+        # A driver's console says what became of the job, which a worker's last words only suggest.
+        if not self._has_driver_console:
+            yield self._failed_starts
 
     def finish(self) -> list[journal.Record]:
         self._raylet_facts = self._raylet_facts or {"": []}
@@ -81,7 +106,8 @@ class SessionReplay:
             records += [node, *map(_without_made_up_date, diagnosis.step(dated, Moment(end, end), last=True))]
         return records
 
-    def _read_output(self, file: OwnFile, parts: Iterable[bytes], is_backup: bool) -> None:
+    def _read_output(self, file: OwnFile, parts: Iterable[bytes], is_backup: bool) -> bytes:
+        """Returns the end of the output."""
         about: dict[str, object] = {"time": _UNDATED, "pid": file.pid, "worker_id": file.worker_id}
         found: list[Fact] = []
         ending = b""
@@ -92,6 +118,32 @@ class SessionReplay:
         if file.kind == "err" and not is_backup:
             found += ending_facts(ending, about, self._rulebook)
         self._facts += found
+        return ending
+
+    def _failed_start(self, file: OwnFile, path: str, ending: bytes) -> list[Incident]:
+        """An actor whose constructor raised, or a worker that last said it got no device or no group.
+
+        The second may have caught the error and lived, but it can have done no work.
+        """
+        died = _ACTOR_DIED in ending
+        start = ending.rfind(_ACTOR_DIED if died else _TRACEBACK)
+        unindented = (line for line in ending[start:].splitlines()[1:] if line[:1].strip())
+        if start < 0 or (not died and len(list(unindented)) > _LINES_AFTER_FRAMES):
+            return []
+        reader = ConsoleReader(self._rulebook, path)
+        reader.feed(ending[start:])
+        return [
+            replace(
+                each,
+                certainty=each.certainty if died else Certainty.INFERRED,
+                session=self._unnamed.session or None,
+                component=Component.WORKER,
+                pid=file.pid,
+                worker_id=file.worker_id,
+            )
+            for each in reader.finish()[:1]
+            if died or each.cause.family is Family.DEVICE_INIT or each.cause in _SETUP_CAUSES
+        ]
 
     def _read_raylet(self, name: str, found: list[Entry]) -> None:
         known = self._raylet_facts.setdefault(name, [])

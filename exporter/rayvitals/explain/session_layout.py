@@ -13,10 +13,19 @@ RAYS_FILE = re.compile(
     r"(?:\.\d+)?\.(?:out|err|log)"
     r"|(?:\w+_)?worker-[0-9a-f]{56}-[^/]*|python-core-[^/]*|job-driver-[^/]*|runtime_env_setup-[^/]*"
     r"|debug_state\w*\.txt|ray_process_exit\.log|(?:export_)?events/event_[^/]*"
-    rf"|{journal.FOLDER}/journal-[^/]*"
+    rf"|{journal.FOLDER}/(?:journal|incident)-[^/]*"
     r")(?:\.\d+)?)"
 )
 CONSOLE = re.compile(r"logs/(?:old/)?(?:job-driver-[^/]*\.log|[^/]*\.err)(?:\.\d+)?")
+#: The readable reports that agents write. They repeat the journal, and quote the logs.
+OUR_REPORT = re.compile(rf"/(?:{journal.FOLDER}/incident-[^/]*|incident-[0-9a-f]{{8,}})\.txt(?:\.tmp)?$")
+DASHBOARD_CONSOLE = re.compile(r"logs/(?:old/)?dashboard(?:_[A-Z]\w*)?\.err(?:\.\d+)?")
+
+
+def is_rays_own(name: str) -> bool:
+    """Whether Ray keeps it in a session for its own use: all beside `logs`, and the files that it names."""
+    place = locate(name)
+    return bool(place and (not place[1].startswith("logs/") or RAYS_FILE.fullmatch(name)))
 
 
 def locate(name: str) -> tuple[str, str] | None:
