@@ -70,6 +70,34 @@ document.title = seen.join();
 </script>"""
 
 
+JOB_USER = """<script>
+const visible = (selector) => all(selector).filter((element) => element.checkVisibility());
+const seen = [], names = () => visible("tr a").map((link) => link.textContent);
+const look = () => seen.push([names(), visible("details").length, byId("census").textContent].join("/"));
+const set = (id, value, event) => { byId(id).value = value; byId(id).dispatchEvent(new Event(event)); };
+look();
+all("tr a").find((link) => link.textContent === "old").click(); look();
+set("job", "", "change"); set("since", "900", "change"); look();
+set("since", "", "change"); set("filter", "team=ads", "input"); look();
+document.title = seen.join("|");
+</script>"""
+
+
+def test_jobs_are_listed_and_narrowed_by_a_click_a_time_or_a_label(tmp_path):
+    node = Journal(1).job("fine", "succeeded", 7100, job_id="03000000")
+    for name, job_id, at, team in (("old", "01000000", 10, "search"), ("new", "02000000", 7200, "ads")):
+        node.driver(name, Cause.NATIVE_CRASH, at, job_id=job_id)
+        node.job(name, "failed", at, job_id=job_id, incident_id=name, labels={"team": team, "note": HOSTILE})
+    shown = show(render_page(report_of(node)).replace("Content-Security-Policy", "none") + JOB_USER, tmp_path)
+    assert shown.partition("<title>")[2].partition("</title>")[0].split("|") == [
+        "new,fine,old/2/0 workers, 2 incidents.",
+        "old/1/0 workers, 1 incident.",
+        "new,fine/1/0 workers, 1 incident.",
+        "new/1/0 workers, 2 incidents.",
+    ]
+    assert "<img" not in shown
+
+
 def test_zooming_pointing_clicking_and_filtering_work(tmp_path):
     node = Journal(1).life(1, 0, 100).incident("a", Cause.DISK_FULL, 5).incident("b", Cause.UNKNOWN, 50)
     # The page's policy would rightly refuse the script that stands in for the user.

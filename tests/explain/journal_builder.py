@@ -1,7 +1,7 @@
 """Writes what one node's agent would have put in its journal."""
 
 from rayvitals import events, journal
-from rayvitals.causes import Cause, Component, Phase, Role, Routine, Vendor
+from rayvitals.causes import Cause, Component, JobStatus, Phase, Role, Routine, Vendor
 from rayvitals.diagnosis.cluster.history import History
 from rayvitals.diagnosis.cluster.verdict import conclude
 from rayvitals.events import RankState
@@ -24,7 +24,12 @@ class Journal:
     def process(self, pid, started=0.0, name=None):
         life_id = f"{self.node.node_id[-16:]}{pid:016x}"
         return events.Process(
-            life_id=life_id, pid=pid, component=Component.WORKER, started=self.epoch + started, name=name
+            life_id=life_id,
+            pid=pid,
+            component=Component.WORKER,
+            started=self.epoch + started,
+            name=name,
+            job_id="01000000",
         )
 
     def incident(self, id, cause, at=0.0, **fields):
@@ -46,6 +51,14 @@ class Journal:
             events.IncidentReported(time=self.epoch + at, incident=incident, added=1, first=True)
         )
         return self
+
+    def job(self, submission_id, status, at=0.0, *, job_id="01000000", **fields):
+        fields = {"started": self.epoch, "job_id": job_id, "submission_id": submission_id, **fields}
+        self.records.append(events.JobChanged(time=self.epoch + at, status=JobStatus(status), **fields))
+        return self
+
+    def driver(self, id, cause, at=0.0, **fields):
+        return self.incident(id, cause, at, component=Component.DRIVER, **fields)
 
     def rank(self, rank, state, at=0.0, *, group="g", world_size=2, phase=Phase.RENDEZVOUS, **fields):
         self.records.append(

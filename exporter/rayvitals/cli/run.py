@@ -6,14 +6,12 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import psutil
 
 from rayvitals import journal
 from rayvitals.cli.relay import end_like, run_through
-from rayvitals.settings import read_settings
 from rayvitals.system import layout
 
 #: Enough for a verdict on what died with the command, and for the journal to be written.
@@ -43,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
         try:
             from rayvitals.explain.terminal import show
 
-            show(_summary(notes, began), err=True)
+            show(_summary(notes, began, status), err=True)
         except (Exception, KeyboardInterrupt) as error:
             with suppress(OSError):
                 print(f"rayvitals: no summary ({error!r}); try `rayvitals explain`.", file=sys.stderr)
@@ -61,10 +59,11 @@ def _notes_file() -> str | None:
     return None
 
 
-def _summary(notes: str | None, began: float) -> str:
-    from rayvitals.diagnosis.cluster.root import best_first
-    from rayvitals.explain import read_report
+def _summary(notes: str | None, began: float, status: int) -> str:
+    from rayvitals import api
+    from rayvitals.diagnosis.cluster.scope import only_jobs, only_since
     from rayvitals.explain.terminal import render
+    from rayvitals.sinks.report.phrases import explain_command
 
     lines = Path(notes).read_text(errors="replace").splitlines() if notes else []
     noted = [line.split("\t") for line in lines if line.count("\t") == 2]
@@ -78,17 +77,23 @@ def _summary(notes: str | None, began: float) -> str:
     ]
     if not watched and not started:
         return "rayvitals: no agent watches this Ray. Start it with RAYVITALS=1, or run `rayvitals agent`."
-    report = read_report(watched or sessions, read_settings(os.environ))
-    jobs = {None, *(value for kind, value, _ in noted if kind == "job")}
-    # Other jobs on a shared cluster must not sway the choice of this command's root.
-    ours = best_first(
-        incident
-        for incident in report.incidents
-        if started or (incident.job_id in jobs and (incident.last_time or began) >= began)
-    )
-    report = replace(report, incidents=tuple(ours), notes=report.notes if ours else ())
-    text = render(report, brief=True, color=True)
-    return f"{text}\nrayvitals: details: rayvitals explain {sessions[-1]}" if ours else text
+    report = api.explain(*(watched or sessions))
+    if not started:
+        # Other jobs on a shared cluster must not sway the choice of this command's root.
+        ids = {(Path(session).name, value) for kind, value, session in noted if kind == "job"}
+        ours = [job for job in report.jobs if any((job.session, each) in ids for each in job.job_ids)]
+        report = only_jobs(only_since(report, began), ours, with_nodes=True)
+    text = render(report, brief=True, ending=_ending(status), color=True)
+    if not report.incidents:
+        return text
+    job = report.jobs[0].id if len(report.jobs) == 1 and not started else None
+    return f"{text}\nrayvitals: details: {explain_command(sessions[-1], job)}"
+
+
+def _ending(status: int) -> str | None:
+    if status < 0:
+        return f"was ended by signal {-status}"
+    return f"failed with exit code {status}" if status else None
 
 
 def _wait_for_verdicts(started: list[tuple[int, str]]) -> None:

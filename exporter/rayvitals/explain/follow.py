@@ -9,6 +9,8 @@ from rayvitals.diagnosis.cluster.history import History
 from rayvitals.diagnosis.cluster.verdict import conclude
 from rayvitals.explain.archives import CHUNK
 from rayvitals.explain.journals import JournalReader
+from rayvitals.explain.narrowing import UnknownJob, narrow
+from rayvitals.explain.report import Report
 from rayvitals.incident import Incident
 
 #: From a journal folder, a state folder, `logs`, a session and Ray's temp dir. Never a walk: logs are many.
@@ -23,9 +25,13 @@ class Tail(JournalReader):
 
 
 class Follower:
-    def __init__(self, paths: Callable[[], Sequence[str]]) -> None:
+    def __init__(
+        self, paths: Callable[[], Sequence[str]], job: str | None = None, start: float | None = None
+    ) -> None:
         self.history = History()
-        self._paths = paths
+        #: Set while the job that was asked for has not appeared.
+        self.unknown_job: UnknownJob | None = None
+        self._paths, self._job, self._start = paths, job, start
         #: By inode, which a rotation's rename leaves as it is.
         self._tails: dict[tuple[int, int], Tail] = {}
         self._printed: dict[str, Incident] = {}
@@ -36,7 +42,13 @@ class Follower:
         return self.changes() if any(grown) else []
 
     def changes(self) -> list[Incident]:
-        current = {incident.id: incident for incident in conclude(self.history).incidents}
+        try:
+            report = narrow(Report(**vars(conclude(self.history))), self._job, None)
+        except UnknownJob as error:
+            self.unknown_job = error
+            return []
+        self.unknown_job = None
+        current = {incident.id: incident for incident in narrow(report, None, self._start).incidents}
         changed = [incident for incident in current.values() if self._printed.get(incident.id) != incident]
         self._printed = current
         return changed

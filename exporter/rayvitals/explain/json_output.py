@@ -3,8 +3,10 @@
 import json
 from dataclasses import asdict
 
-from rayvitals.explain.report import Report, iso_time
+from rayvitals.diagnosis.cluster.job import Job
+from rayvitals.explain.report import Report
 from rayvitals.incident import Incident
+from rayvitals.sinks.report.phrases import iso_time
 
 SCHEMA_VERSION = 1
 
@@ -14,6 +16,7 @@ def report_json(report: Report) -> str:
         "schema_version": SCHEMA_VERSION,
         "cause": report.cause,
         "incidents": [_fields(incident) for incident in report.incidents],
+        "jobs": [_job_fields(job) for job in report.jobs],
         "notes": [asdict(note) for note in report.notes],
         "unread_nodes": [asdict(node) for node in report.unread_nodes],
         "problems": report.problems,
@@ -26,4 +29,22 @@ def incident_json(incident: Incident) -> str:
 
 
 def _fields(incident: Incident) -> dict[str, object]:
-    return {**asdict(incident), "time": iso_time(incident.time), "last_time": iso_time(incident.last_time)}
+    fields = asdict(incident) | {"time": iso_time(incident.time), "last_time": iso_time(incident.last_time)}
+    fields.setdefault("child", None)
+    return fields
+
+
+def _job_fields(job: Job) -> dict[str, object]:
+    return {
+        "job_id": job.job_id,
+        "submission_id": job.submission_id,
+        "status": job.status,
+        "cause": job.cause,
+        "incident": job.root.id if job.root else None,
+        "session": job.session,
+        "name": job.name,
+        "labels": job.labels,
+        "started": iso_time(job.started),
+        "ended": iso_time(job.ended),
+        "exit_code": job.exit_code,
+    }

@@ -5,29 +5,71 @@ const TICK_SECONDS = [0.01, 0.1, 0.5, 1, 2, 5, 15, 30, 60, 120, 300, 900, 1800, 
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
-const marks = data.marks.map(([lane, start, end, root, cause, failure]) => (
+const allMarks = data.marks.map(([lane, start, end, root, cause, failure]) => (
   { lane, start, end: end ?? start, root, cause: data.words[cause], failure }));
-const workers = data.workers.map(([lane, start, end, failed, outcome, pid, name, failure]) => (
-  { lane, start, end, failed, outcome: data.words[outcome], pid, name: data.words[name], failure }));
+const allWorkers = data.workers.map(([lane, start, end, failed, outcome, pid, name, failure, job]) => (
+  { lane, start, end, failed, outcome: data.words[outcome], pid, name: data.words[name], failure, job }));
 const stamp = (seconds) => new Date(seconds * 1000).toJSON() ?? "";
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const newest = [...allMarks, ...allWorkers].map((item) => item.end ?? item.start)
+  .concat(all("[data-time]").map((element) => Number(element.dataset.time))).reduce((a, b) => Math.max(a, b), 0);
+
+function chosen() {
+  const since = byId("since")?.value;
+  return { job: byId("job")?.value ?? "", start: since ? newest - Number(since) : -Infinity };
+}
+
 function filterFailures() {
-  const wanted = byId("filter").value.toLowerCase();
-  for (const failure of document.querySelectorAll("details")) {
-    failure.hidden = !failure.textContent.toLowerCase().includes(wanted);
+  const { job, start } = chosen(), wanted = byId("filter").value.toLowerCase();
+  const matches = (element) => element.textContent.toLowerCase().includes(wanted);
+  const isRecent = (element) => !element.dataset.time || Number(element.dataset.time) >= start;
+  const rows = new Map(all("tr[data-job]").map((row) => [row.dataset.job, row]));
+  for (const section of all("section[data-job]")) {
+    const row = rows.get(section.dataset.job), failures = all("details", section);
+    const named = matches(section.querySelector("h2")) || Boolean(row && matches(row));
+    for (const failure of failures) {
+      // A job that failed just now keeps its root, however old that is.
+      const isRoot = failure === failures[0] && row?.className === "failed";
+      failure.hidden = !((named || matches(failure)) && (isRoot || isRecent(failure)));
+    }
+    const found = failures.some((failure) => !failure.hidden) || (named && section.dataset.job !== "");
+    section.hidden = !(found && isRecent(section) && (job === "" || job === section.dataset.job));
+    section.classList.toggle("chosen", job !== "");
+    if (row) row.hidden = section.hidden;
   }
 }
 
+function drawTimeline() {
+  const { job, start } = chosen(), own = new Set(data.failuresOfJobs[job]);
+  const marks = allMarks.filter((mark) => mark.end >= start && (job === "" || own.has(mark.failure)));
+  const workers = allWorkers.filter((worker) => (
+    (worker.end ?? Infinity) >= start && (job === "" || worker.job === Number(job))));
+  byId("timeline").hidden = !(marks.length || workers.length);
+  timeline = byId("timeline").hidden ? undefined : new Timeline(document.querySelector("canvas"), marks, workers);
+  byId("census").textContent = `${counted(workers.length, "worker")}, ${counted(marks.length, "incident")}.`;
+}
+
+function chooseJob(job) {
+  byId("job").value = job;
+  filterFailures();
+  drawTimeline();
+  const root = byId(`job-${job}`)?.querySelector("details");
+  if (root) root.open = true;
+}
+
 function showFailure(number) {
-  const failure = byId(`failure-${number}`);
-  failure.hidden = false;
+  let failure = byId(`failure-${number}`);
+  // A failure that ended several jobs has its id under the first of them.
+  if (failure.parentElement.hidden) failure = byId(`job-${chosen().job}`)?.querySelector("details") ?? failure;
+  failure.hidden = failure.parentElement.hidden = false;
   failure.open = true;
   failure.scrollIntoView({ block: "center" });
 }
 
 // One lane a node, the worst first. In a large cluster the quiet ones share the last lane.
-function makeLanes() {
+function makeLanes(marks, workers) {
   const byNode = new Map();
   for (const [kind, items] of [["marks", marks], ["workers", workers]]) {
     for (const item of items) {
@@ -40,8 +82,8 @@ function makeLanes() {
     .sort((a, b) => b.trouble - a.trouble || a.name.localeCompare(b.name, "en", { numeric: true }));
   if (lanes.length > MAX_LANES) {
     const rest = lanes.splice(MAX_LANES - 1);
-    const all = (kind) => rest.flatMap((lane) => lane[kind]);
-    lanes.push({ name: `${rest.length} other nodes`, marks: all("marks"), workers: all("workers") });
+    const merged = (kind) => rest.flatMap((lane) => lane[kind]);
+    lanes.push({ name: `${rest.length} other nodes`, marks: merged("marks"), workers: merged("workers") });
   }
   return lanes;
 }
@@ -67,9 +109,9 @@ function layOut(lanes) {
 }
 
 class Timeline {
-  constructor(canvas) {
+  constructor(canvas, marks, workers) {
     this.canvas = canvas;
-    this.lanes = makeLanes();
+    this.lanes = makeLanes(marks, workers);
     this.height = layOut(this.lanes);
     let first = Infinity, last = -Infinity;
     for (const item of [...marks, ...workers]) {
@@ -83,8 +125,6 @@ class Timeline {
     canvas.onmouseup = (event) => this.release(event);
     canvas.onmouseleave = () => { this.dragFrom = undefined; byId("tip").hidden = true; this.draw(); };
     byId("reset").onclick = () => this.show(this.whole);
-    addEventListener("resize", () => this.draw());
-    matchMedia("(prefers-color-scheme: dark)").onchange = () => this.draw();
     this.show(this.whole);
   }
 
@@ -202,9 +242,18 @@ class Timeline {
   }
 }
 
-byId("filter")?.addEventListener("input", filterFailures);
-if (marks.length || workers.length) {
-  byId("timeline").hidden = false;
-  new Timeline(document.querySelector("canvas"));
-  byId("census").textContent = `${counted(workers.length, "worker")}, ${counted(marks.length, "incident")}.`;
+let timeline;
+addEventListener("resize", () => timeline?.draw());
+matchMedia("(prefers-color-scheme: dark)").onchange = () => timeline?.draw();
+if (byId("filters")) {
+  byId("job").hidden = byId("job").length < 3;
+  byId("filter").oninput = filterFailures;
+  byId("job").onchange = byId("since").onchange = () => chooseJob(byId("job").value);
 }
+for (const link of all("tr a")) {
+  link.onclick = (event) => {
+    event.preventDefault();
+    chooseJob(link.closest("tr").dataset.job);
+  };
+}
+drawTimeline();

@@ -1,15 +1,11 @@
 """The answer that every output format is made from. Its text is already masked."""
 
 from dataclasses import dataclass
-from datetime import datetime, timezone
 
-from rayvitals.causes import Certainty
 from rayvitals.diagnosis.cluster.notes import Note as Note
 from rayvitals.diagnosis.cluster.verdict import Verdict
-from rayvitals.incident import Incident
 
 MAX_PROBLEMS = 20
-MAX_LINE = 400
 
 
 class Problems:
@@ -54,55 +50,3 @@ class Report(Verdict):
     problems: tuple[str, ...] = ()
     #: False if an input that was asked for could not be read.
     readable: bool = True
-
-
-def iso_time(seconds: float | None) -> str | None:
-    if seconds is None:
-        return None
-    try:
-        time = datetime.fromtimestamp(seconds, timezone.utc)
-    except (OverflowError, OSError, ValueError):
-        return None
-    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def label(incident: Incident, *, counted: bool = True) -> str:
-    """'killed x3 (inferred) (recovered)'."""
-    times = f" x{incident.count}" if counted and incident.count > 1 else ""
-    inferred = " (inferred)" if incident.certainty is Certainty.INFERRED else ""
-    return f"{incident.cause}{times}{inferred}{' (recovered)' if incident.recovered else ''}"
-
-
-def one_line(incident: Incident) -> str:
-    where = f" [{place}]" if (place := whereabouts(incident)) else ""
-    return f"{label(incident)}: {incident.summary[:MAX_LINE]}{where}"
-
-
-def whereabouts(incident: Incident) -> str:
-    """'rank 3, worker RayTrainWorker, pid 412, on node-b (192.0.2.4)', with as much as is known."""
-    node = incident.host or incident.node
-    if incident.host and incident.node and incident.host != incident.node:
-        node = f"{incident.host} ({incident.node})"
-    parts = (
-        incident.rank is not None and f"rank {incident.rank}",
-        " ".join(filter(None, (incident.component, incident.name))),
-        incident.pid is not None and f"pid {incident.pid}",
-        node and f"on {node}",
-        incident.device is not None and f"device {incident.device}",
-        incident.phase and f"during {incident.phase}",
-    )
-    return ", ".join(part for part in parts if part)
-
-
-def circumstances(incident: Incident) -> str:
-    """How it ended, how often and when."""
-    sender = incident.sender
-    sent_by = sender and " ".join(filter(None, (sender.name, f"(pid {sender.pid})" if sender.pid else None)))
-    first, last = iso_time(incident.time), iso_time(incident.last_time)
-    parts = (
-        incident.signal and incident.signal + (f" from {sent_by}" if sent_by else ""),
-        incident.exit_code is not None and f"exit code {incident.exit_code}",
-        incident.count > 1 and f"{incident.count} times",
-        f"{first} to {last}" if first and last and last != first else first,
-    )
-    return ", ".join(part for part in parts if part)

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from rayvitals.causes import Cause, Component, Role, SourceState
 from rayvitals.events import Event, IncidentReported, SourceChanged
+from rayvitals.incident import Incident
 from rayvitals.masking import printable
 from rayvitals.sinks.sink import Sink
 from rayvitals.system.private_files import Folder
@@ -13,6 +14,7 @@ from rayvitals.system.private_files import Folder
 #: Forwarded to every driver.
 NODE_STDERR = "raylet.err"
 LONGEST = 400
+SHOWN_BY_RAY = (Cause.APPLICATION_ERROR, Cause.DEPENDENCY_BROKEN, Cause.RUNTIME_ENV_FAILED)
 #: Our other faults are reported at launch, or in the journal. This one can be neither.
 UNWRITABLE = ("journal", SourceState.BROKEN)
 
@@ -27,13 +29,20 @@ class Console(Sink):
     def handle(self, events: Sequence[Event]) -> None:
         for event in events:
             if isinstance(event, IncidentReported) and event.first:
-                incident = event.incident
-                # Ray shows an ordinary exception itself, and a driver's failure would be shown to other jobs.
-                known = incident.cause in (Cause.APPLICATION_ERROR, Cause.RUNTIME_ENV_FAILED)
-                if incident.role is Role.ROOT and not known and incident.component is not Component.DRIVER:
-                    self._say(self._stderr_of(incident.pid or 0), f"{incident.cause}: {incident.summary}")
+                self._tell(event.incident)
             elif isinstance(event, SourceChanged) and (event.source, event.state) == UNWRITABLE:
                 self._say(None, event.detail)
+
+    def _tell(self, incident: Incident) -> None:
+        if incident.role is not Role.ROOT or incident.cause in SHOWN_BY_RAY or incident.recovered:
+            return
+        text = f"{incident.cause}: {incident.summary}"
+        if incident.component is not Component.DRIVER:
+            if incident.alerts:
+                self._say(self._stderr_of(incident.pid or 0), text)
+        # Only a submitted job has a log of its own. The node's would show this to other jobs.
+        elif incident.submission_id and incident.cause is not Cause.EXITED:
+            self._say(f"job-driver-{incident.submission_id}.log", text)
 
     def _say(self, name: str | None, text: str) -> None:
         line = f"\nrayvitals: {printable(' '.join(text.split()))[:LONGEST]}\n"

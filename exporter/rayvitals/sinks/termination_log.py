@@ -1,13 +1,17 @@
 """Leaves the best verdict where Kubernetes shows it once the container has ended."""
 
+import math
 import os
 import stat
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from datetime import datetime, timezone
 
-from rayvitals.causes import Role, SourceState
+from rayvitals.causes import JobStatus, Role, SourceState
+from rayvitals.diagnosis.cluster.job import is_of
 from rayvitals.diagnosis.cluster.root import best_first
-from rayvitals.events import Event, IncidentReported
+from rayvitals.events import Event, IncidentReported, JobChanged
 from rayvitals.incident import Incident
 from rayvitals.masking import printable
 from rayvitals.sinks.sink import Sink
@@ -15,38 +19,57 @@ from rayvitals.sinks.writer import BackgroundWriter, Pause
 
 #: Kubernetes keeps 4096 bytes.
 MOST_BYTES = 4000
-#: A failure this long before the latest one does not explain how the container ended.
+#: An older failure does not explain how the container ended. An OOM kill of the whole container leaves us
+#: no time to write, and Kubernetes would show the old verdict in place of the log's tail.
 RELATED_SECONDS = 300
 _MOST_CANDIDATES = 64
-_FLAGS = os.O_WRONLY | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
+MARK = "rayvitals: "
+_CAREFULLY = getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_NONBLOCK", 0)
 
 
 class TerminationLog(BackgroundWriter, Sink):
     """Does nothing unless the file exists."""
 
-    def __init__(self, path: str | os.PathLike[str] = "/dev/termination-log") -> None:
+    def __init__(
+        self, path: str | os.PathLike[str] = "/dev/termination-log", clock: Callable[[], float] = time.time
+    ) -> None:
         super().__init__("termination_log")
-        self._path = path
+        self._path, self._clock = path, clock
         #: By id, with the time at which each last happened.
         self._roots: dict[str, tuple[float, Incident]] = {}
         self._text = self._written = b""
+        self._stale_at = math.inf
         self._exists = os.path.isfile(path)
+        # The verdict of the agent before us goes stale too.
+        with suppress(OSError), open(os.open(path, os.O_RDONLY | _CAREFULLY), "rb") as file:
+            if self._exists and file.read(len(MARK)) == MARK.encode():
+                self._text = self._written = MARK.encode()
+                self._stale_at = os.fstat(file.fileno()).st_mtime + RELATED_SECONDS
 
     def handle(self, events: Sequence[Event]) -> None:
-        reports = [event for event in events if isinstance(event, IncidentReported)]
-        if not reports or not self._exists:
+        if not self._exists:
             return
-        for report in reports:
-            incident = report.incident
-            self._roots.pop(incident.id, None)
-            if incident.role is Role.ROOT and not incident.recovered:
-                self._roots[incident.id] = (incident.last_time or incident.time or report.time, incident)
+        before = dict(self._roots)
+        for event in events:
+            if isinstance(event, IncidentReported):
+                incident = event.incident
+                self._roots.pop(incident.id, None)
+                if incident.role is Role.ROOT and incident.alerts and not incident.recovered:
+                    self._roots[incident.id] = (incident.last_time or incident.time or event.time, incident)
+            elif isinstance(event, JobChanged) and event.status is JobStatus.SUCCEEDED:
+                self._roots = {id: root for id, root in self._roots.items() if not is_of(root[1], event)}
+        if self._roots != before or self._clock() > self._stale_at:
+            self._choose()
+
+    def _choose(self) -> None:
         newest_first = sorted(self._roots.values(), key=lambda root: -root[0])
-        ranked = best_first(
-            each for when, each in newest_first if newest_first[0][0] - when <= RELATED_SECONDS
-        )
+        now = max([self._clock(), *(when for when, _ in newest_first)])
+        ranked = best_first(each for when, each in newest_first if now - when <= RELATED_SECONDS)
         self._roots = {each.id: self._roots[each.id] for each in ranked[:_MOST_CANDIDATES]}
-        self._text = _describe(*self._roots[ranked[0].id]) if ranked else b""
+        self._text, self._stale_at = b"", math.inf
+        if ranked:
+            when, incident = self._roots[ranked[0].id]
+            self._text, self._stale_at = _describe(when, incident), when + RELATED_SECONDS
         self.wake()
 
     def _write(self) -> Pause:
@@ -54,7 +77,7 @@ class TerminationLog(BackgroundWriter, Sink):
             return Pause()
         try:
             # The file is a mount point, so it cannot be replaced by a rename.
-            with open(os.open(self._path, _FLAGS), "wb") as file:
+            with open(os.open(self._path, os.O_WRONLY | _CAREFULLY), "wb") as file:
                 if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                     raise OSError("not a regular file")
                 file.write(text)
@@ -69,11 +92,12 @@ class TerminationLog(BackgroundWriter, Sink):
 
 def _describe(when: float, incident: Incident) -> bytes:
     try:
-        time = datetime.fromtimestamp(when, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
+        shown = datetime.fromtimestamp(when, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
     except (ValueError, OverflowError, OSError):
-        time = None
+        shown = None
     facts = {
-        "time": time,
+        "time": shown,
+        "job": incident.submission_id or incident.job_id,
         "host": incident.host,
         "component": incident.component,
         "pid": incident.pid,
@@ -82,7 +106,7 @@ def _describe(when: float, incident: Incident) -> bytes:
         "count": incident.count,
     }
     lines = [
-        f"rayvitals: {incident.cause}: {incident.summary[:600]}",
+        f"{MARK}{incident.cause}: {incident.summary[:600]}",
         " ".join(f"{name}={value}" for name, value in facts.items() if value is not None),
         f"What to do: {incident.advice[:1000]}",
         *(f"{evidence.source}: {evidence.text[:600]}" for evidence in incident.evidence),

@@ -5,6 +5,7 @@ import pytest
 from rayvitals.causes import Cause
 from rayvitals.diagnosis.cluster.bad_node import compare_hosts
 from rayvitals.diagnosis.cluster.notes import NoteKind
+from rayvitals.incident import Incident
 from tests.explain.journal_builder import Journal, report_of
 
 
@@ -57,7 +58,24 @@ def test_the_false_alarm_rates_in_the_docs(hosts, inits, failure_rate):
 
 
 def test_failures_gather_only_where_there_is_another_node():
-    crashing = Journal(2).incident("a", Cause.NATIVE_CRASH, count=4)
+    crashing = Journal(2).incident("a", Cause.NATIVE_CRASH, count=4, pids=(1, 2, 3, 4))
     assert verdicts(crashing) == []
     assert verdicts(Journal(1), crashing) == [(NoteKind.FAILURES_GATHER, ("node-2",))]
-    assert verdicts(Journal(1).incident("b", Cause.NATIVE_CRASH, count=3), crashing) == []
+    assert verdicts(Journal(1).incident("b", Cause.NATIVE_CRASH, count=3, pids=(1, 2, 3)), crashing) == []
+
+
+@pytest.mark.parametrize(
+    ("cause", "pids", "has_peer", "drain"),
+    [
+        (Cause.DEVICE_INIT_FAILED, (1, 2, 3), True, True),
+        (Cause.NATIVE_CRASH, (1, 2, 3), True, True),
+        (Cause.DEVICE_INIT_FAILED, (1,), True, False),
+        (Cause.DEVICE_INIT_FAILED, (1, 2, 3), False, False),
+        (Cause.TERMINATED, (1, 2, 3), True, False),
+        (Cause.RAY_OOM_KILL, (1, 2, 3), True, False),
+    ],
+)
+def test_draining_needs_several_processes_a_fault_of_hosts_and_a_fine_host(cause, pids, has_peer, drain):
+    told = Incident(id="a", cause=cause, count=9, pids=pids, node="192.0.2.9", summary="", advice="")
+    notes = report_of(*([Journal(1), Journal(2)] if has_peer else []), consoles=[[told]]).notes
+    assert any("drain" in note.text for note in notes) == drain

@@ -20,7 +20,7 @@ def test_each_job_has_its_own_root():
 def test_a_subgroup_is_no_retry(first_group, attempts):
     journal = Journal(1).rank(0, RankState.WAITING).rank(0, first_group, 1)
     journal.rank(0, RankState.WAITING, 2, group="h").rank(0, RankState.ENDED, 3)
-    report = report_of(journal.incident("oom", Cause.DEVICE_OOM, job_id=None, count=2, groups=("g", "h")))
+    report = report_of(journal.incident("oom", Cause.DEVICE_OOM, count=2, groups=("g", "h")))
     [job] = report.jobs
     assert sorted((attempt.groups for attempt in set(job.attempts.values())), key=sorted) == attempts
     assert [note.kind for note in report.notes] == [NoteKind.CRASH_LOOP] * (len(attempts) - 1)

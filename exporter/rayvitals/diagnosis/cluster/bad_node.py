@@ -8,9 +8,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from rayvitals.causes import Blame, Cause, Family, Role
+from rayvitals.causes import Blame, Cause, Family, Kind, Role
 from rayvitals.diagnosis.cluster.group import few
 from rayvitals.diagnosis.cluster.history import History
+from rayvitals.diagnosis.cluster.incident_graph import pids_of
 from rayvitals.diagnosis.cluster.notes import Note, NoteKind
 from rayvitals.incident import Incident
 
@@ -40,7 +41,8 @@ def blame(incidents: Sequence[Incident], history: History) -> list[Note]:
     hosts = {node.host for node in history.nodes.values() if node.node_id}
     if len(hosts) == 1 and len({node.ip for node in history.nodes.values()}) == 1:
         return by_rate
-    return by_rate + [note for what, note in _gatherings(incidents) if not (by_rate and what == DEVICE_INIT)]
+    gatherings = _gatherings(incidents, hosts)
+    return by_rate + [note for what, note in gatherings if not (by_rate and what == DEVICE_INIT)]
 
 
 def _device_inits(history: History) -> Iterator[tuple[str, str, bool]]:
@@ -108,19 +110,30 @@ def _all_fail_alike(tried: Counter[str], failed: Counter[str]) -> list[Note]:
     return [Note(NoteKind.ALL_NODES_FAIL, text, tuple(sorted(tried)))]
 
 
-def _gatherings(incidents: Iterable[Incident]) -> Iterator[tuple[str, Note]]:
-    """Compares failure counts alone, for logs that do not say how often each node tried."""
-    failures: dict[str, Counter[str | None]] = defaultdict(Counter)
+def _gatherings(incidents: Sequence[Incident], hosts: set[str]) -> Iterator[tuple[str, Note]]:
+    """Compares the numbers of failed processes alone, for logs that do not say how often each node tried."""
+    failed: dict[str, dict[str | None, set[int | None]]] = defaultdict(lambda: defaultdict(set))
+    suspect = set()
     for incident in incidents:
-        if incident.role is Role.ROOT and incident.cause.blame not in (Blame.JOB, Blame.PEER):
-            what = DEVICE_INIT if incident.cause.family is Family.DEVICE_INIT else str(incident.cause)
-            failures[what][incident.host or incident.node] += incident.count
-    for what, by_node in failures.items():
-        [(node, count)], total = by_node.most_common(1), by_node.total()
+        cause = incident.cause
+        # One `scancel` stops every process, and an error that was handled harmed nobody.
+        is_fault = cause.blame not in (Blame.JOB, Blame.PEER) and cause.kind is not Kind.STOP
+        if incident.role is Role.ROOT and is_fault and incident.alerts:
+            what = DEVICE_INIT if cause.family is Family.DEVICE_INIT else str(cause)
+            failed[what][incident.host or incident.node].update(pids_of(incident) or (None,))
+            if cause.blame is Blame.HOST or (cause.after_device and cause.kind in (Kind.FAULT, Kind.CRASH)):
+                suspect.add(what)
+    for what, by_node in failed.items():
+        counts = Counter({node: len(pids) for node, pids in by_node.items()})
+        [(node, count)], total = counts.most_common(1), counts.total()
         if node and count >= MIN_FAILURES and count >= GATHERED_SHARE * total:
             share = f"all {count}" if count == total else f"{count} of the {total}"
-            text = (
-                f"Failures gather on one node: {share} {what} failures are on {node}. If other nodes ran "
-                f"the same work, drain {node} and run `rayvitals doctor` on it."
-            )
+            text = f"Failures gather on one node: {share} processes with {what} failures are on {node}."
+            if what in suspect and (fine := sorted(hosts - by_node.keys())):
+                text += (
+                    f" There were none on {few(fine)}. If the same work ran there, drain {node} and run "
+                    "`rayvitals doctor` on it."
+                )
+            else:
+                text += " Compare what ran there with what ran on the other nodes."
             yield what, Note(NoteKind.FAILURES_GATHER, text, (node,))

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from rayvitals import events
-from rayvitals.causes import Cause, Routine
+from rayvitals.causes import Cause, JobStatus, Routine
 from rayvitals.diagnosis.cluster.group import Group, Member
 from rayvitals.incident import Incident
 from rayvitals.node import Node
@@ -16,6 +16,7 @@ MAX_INCIDENTS = 20_000
 MAX_WORKERS = 100_000
 MAX_DEVICE_USERS = 200_000
 MAX_RANKS = 50_000
+MAX_JOB_RECORDS = 200_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +28,8 @@ class Worker:
     ended: float | None = None
     outcome: Routine | Cause | None = None
     incident_id: str | None = None
+    job_id: str | None = None
+    submission_id: str | None = None
 
 
 class Revision(NamedTuple):
@@ -46,10 +49,21 @@ class Reported(NamedTuple):
     revision: Revision
 
 
+class JobRecord(NamedTuple):
+    change: events.JobChanged
+    #: The driver's node, if it is known.
+    node: Node
+    #: True if it is from Ray's list of jobs, which knows less than an agent.
+    listed: bool = False
+    #: What Ray's own message says of a listed job's failure.
+    told: Incident | None = None
+
+
 @dataclass
 class History:
     nodes: dict[tuple[str, str], Node] = field(default_factory=dict)
     reported: dict[str, Reported] = field(default_factory=dict)
+    jobs: dict[tuple[object, ...], JobRecord] = field(default_factory=dict)
     workers: dict[str, Worker] = field(default_factory=dict)
     #: By process: its node, and the causes for which its device failed to initialise.
     device_users: dict[str, tuple[Node, tuple[Cause, ...]]] = field(default_factory=dict)
@@ -71,20 +85,28 @@ class History:
         match event:
             case events.IncidentReported():
                 self._add_incident(node, event)
+            case events.JobChanged():
+                self.add_job(JobRecord(event, node))
             case events.WorkerSpawned(process=process) if process.life_id not in self.workers:
-                self._add_worker(process.life_id, Worker(node, process.pid, process.name, process.started))
+                self._add_worker(node, process)
             case events.WorkerExited(process=process):
-                outcome = event.cause or event.routine
-                worker = Worker(
-                    node, process.pid, process.name, process.started, event.time, outcome, event.incident_id
-                )
-                self._add_worker(process.life_id, worker)
+                self._add_worker(node, process, event.time, event.cause or event.routine, event.incident_id)
             case events.DeviceInitTimed() | events.DeviceInitFailed():
                 self._add_device_user(node, event.process.life_id, event.cause)
             case events.RankChanged():
                 self._add_rank(node, event)
             case events.VersionsChanged():
                 self._add_versions(node, event.time, event.versions)
+
+    def add_job(self, record: JobRecord) -> None:
+        change = record.change
+        is_end = change.status is not JobStatus.RUNNING
+        key = (record.node.session, change.submission_id, change.job_id, is_end, record.listed)
+        if known := self.jobs.get(key):
+            if change.time >= known.change.time:
+                self.jobs[key] = record
+        elif self._has_room("jobs", len(self.jobs), MAX_JOB_RECORDS):
+            self.jobs[key] = record
 
     def _add_incident(self, node: Node, event: events.IncidentReported) -> None:
         incident = event.incident
@@ -99,10 +121,27 @@ class History:
                 return
         self.reported[incident.id] = Reported(incident, node, revision)
 
-    def _add_worker(self, life_id: str, worker: Worker) -> None:
-        limit = MAX_WORKERS if isinstance(worker.outcome, Cause) else MAX_WORKERS * 4 // 5
-        if life_id in self.workers or self._has_room("workers", len(self.workers), limit):
-            self.workers[life_id] = worker
+    def _add_worker(
+        self,
+        node: Node,
+        process: events.Process,
+        ended: float | None = None,
+        outcome: Routine | Cause | None = None,
+        incident_id: str | None = None,
+    ) -> None:
+        limit = MAX_WORKERS if isinstance(outcome, Cause) else MAX_WORKERS * 4 // 5
+        if process.life_id in self.workers or self._has_room("workers", len(self.workers), limit):
+            self.workers[process.life_id] = Worker(
+                node=node,
+                pid=process.pid,
+                name=process.name,
+                started=process.started,
+                ended=ended,
+                outcome=outcome,
+                incident_id=incident_id,
+                job_id=process.job_id,
+                submission_id=process.submission_id,
+            )
 
     def _add_device_user(self, node: Node, life_id: str, cause: Cause | None) -> None:
         known = life_id in self.device_users

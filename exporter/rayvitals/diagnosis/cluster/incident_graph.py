@@ -52,6 +52,12 @@ class IncidentGraph:
         evidence = tuple(dict.fromkeys((*kept.evidence, *other.evidence)))
         self.update(replace(kept, evidence=evidence[: max(MAX_EVIDENCE, len(kept.evidence))]))
 
+    def learn_cause(self, known: Incident, told: Incident) -> None:
+        """Gives an unexplained failure the cause that another report of it names."""
+        if known.cause is Cause.UNKNOWN and told.cause is not Cause.UNKNOWN:
+            learned = replace(self.incidents[known.id], cause=told.cause, certainty=told.certainty)
+            self.update(replace(learned, summary=told.summary, advice=told.advice))
+
     def repeat(self, kept: Incident, other: Incident) -> None:
         """Counts `other` as the same failure in another process."""
         who = f"pid {other.pid}" if other.rank is None else f"rank {other.rank}"

@@ -5,16 +5,21 @@ Incidents are linked by identity (a group, a node id, a pid), never by one node'
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import product
 
-from rayvitals.causes import Cause, Component, Kind, Role, Routine
+from rayvitals.causes import Blame, Cause, Component, Kind, Role, Routine
+from rayvitals.diagnosis.cluster.drivers import link_drivers
 from rayvitals.diagnosis.cluster.group_roots import link_groups, name_missing_ranks
 from rayvitals.diagnosis.cluster.history import History
 from rayvitals.diagnosis.cluster.incident_graph import IncidentGraph, groups_of, pids_of
+from rayvitals.diagnosis.cluster.job import JobIndex
 from rayvitals.events import IncidentReported, WorkerExited
 from rayvitals.incident import Incident
 from rayvitals.journal import Record
+
+#: Pids, addresses, sizes and ids differ from one occurrence to the next.
+_VARYING = re.compile(r"[0-9a-f]*\d[0-9a-f]*")
 
 
 def combine(history: History, consoles: Sequence[Sequence[Incident]]) -> list[Incident]:
@@ -24,8 +29,9 @@ def combine(history: History, consoles: Sequence[Sequence[Incident]]) -> list[In
     routine = {
         (each.node.ip, each.pid) for each in history.workers.values() if isinstance(each.outcome, Routine)
     }
+    by_process = _ByProcess(graph.incidents.values())
     for console in consoles:
-        _add_console(graph, [told for told in console if not _was_routine(told, routine)])
+        _add_console(graph, by_process, [told for told in console if not _was_routine(told, routine)])
     _follow_the_scheduler(graph)
     return graph.settled()
 
@@ -50,15 +56,15 @@ def news_in(console: Sequence[Incident], records: Sequence[Record]) -> list[Inci
     return [incident for incident in console if not is_known(incident)]
 
 
-def link(incidents: Sequence[Incident], history: History) -> list[Incident]:
-    """Gives each group one root, and folds each crash loop into one incident."""
-    graph = IncidentGraph(incidents)
+def link(graph: IncidentGraph, history: History, jobs: JobIndex) -> None:
+    """Gives each group one root, traces each driver's error to its worker, and folds each crash loop."""
     link_groups(graph, history.groups)
+    link_drivers(graph, jobs)
     # Roots are folded first, so that the cascades of all attempts then point to one root and fold too.
-    _fold_crash_loops(graph, Role.ROOT)
-    _fold_crash_loops(graph, Role.CASCADE)
+    for role in (Role.ROOT, Role.CASCADE):
+        _fold_retried_runs(graph, role)
+        _fold_alike_workers(graph, role, jobs)
     name_missing_ranks(graph, history.groups)
-    return graph.settled()
 
 
 def _was_routine(told: Incident, routine_exits: set[tuple[str, int]]) -> bool:
@@ -98,29 +104,42 @@ def _join_lost_nodes(graph: IncidentGraph, history: History) -> None:
                 graph.join(verdict, incident)
 
 
-def _add_console(graph: IncidentGraph, console: Sequence[Incident]) -> None:
+class _ByProcess:
+    """Finds incidents by pid and node. Containers reuse a few pids, so the pid alone would be slow."""
+
+    ANY_NODE = "*"
+
+    def __init__(self, incidents: Iterable[Incident]) -> None:
+        self._known: dict[tuple[int, str | None], list[Incident]] = defaultdict(list)
+        self.add(incidents)
+
+    def add(self, incidents: Iterable[Incident]) -> None:
+        for incident in incidents:
+            for key in product(
+                pids_of(incident), {self.ANY_NODE, incident.node, incident.host or incident.node}
+            ):
+                self._known[key].append(incident)
+
+    def matching(self, incident: Incident) -> Iterator[Incident]:
+        nodes = (incident.node, None) if incident.node else (self.ANY_NODE,)
+        for key in product(pids_of(incident), nodes):
+            yield from self._known.get(key, ())
+
+
+def _add_console(graph: IncidentGraph, by_process: _ByProcess, console: Sequence[Incident]) -> None:
     """A driver's console repeats what its workers' own logs and journals say."""
-    by_pid: dict[int, list[Incident]] = defaultdict(list)
-    for known in graph.incidents.values():
-        for pid in pids_of(known):
-            by_pid[pid].append(known)
-    for incident in console:
-        if graph.find(incident.id):
-            continue
+    new = [incident for incident in console if not graph.find(incident.id)]
+    for incident in new:
         graph.update(incident)
-        candidates = [known for pid in pids_of(incident) for known in by_pid.get(pid, ())]
+        candidates = filter(None, (graph.find(known.id) for known in by_process.matching(incident)))
         same = next((known for known in candidates if _is_same_failure(known, incident)), None)
-        if same is None or (same := graph.find(same.id)) is None:
-            continue
-        graph.join(same, incident)
-        if same.cause is Cause.UNKNOWN and incident.cause is not Cause.UNKNOWN:
-            told = replace(graph.incidents[same.id], cause=incident.cause, certainty=incident.certainty)
-            graph.update(replace(told, summary=incident.summary, advice=incident.advice))
+        if same is not None:
+            graph.join(same, incident)
+            graph.learn_cause(same, incident)
+    by_process.add(incident for incident in new if incident.id in graph.incidents)
 
 
 def _is_same_failure(known: Incident, told: Incident) -> bool:
-    if known.node and told.node and told.node not in (known.node, known.host):
-        return False
     if Cause.UNKNOWN in (known.cause, told.cause):
         return not known.recovered and Cause.APPLICATION_ERROR not in (known.cause, told.cause)
     died = known.signal is not None or known.exit_code is not None
@@ -128,7 +147,7 @@ def _is_same_failure(known: Incident, told: Incident) -> bool:
     return known.cause is told.cause or (died and known.session is not None)
 
 
-def _fold_crash_loops(graph: IncidentGraph, role: Role) -> None:
+def _fold_retried_runs(graph: IncidentGraph, role: Role) -> None:
     """Each retry of a Train run has a new group and new pids, and may land on other nodes."""
     first: dict[tuple[object, ...], Incident] = {}
     for incident in sorted(graph.incidents.values(), key=lambda incident: incident.id):
@@ -143,3 +162,27 @@ def _fold_crash_loops(graph: IncidentGraph, role: Role) -> None:
         kept = first.setdefault(key, incident)
         if set(groups_of(kept)).isdisjoint(groups_of(incident)):
             graph.repeat(kept, incident)
+
+
+def _fold_alike_workers(graph: IncidentGraph, role: Role, jobs: JobIndex) -> None:
+    """An agent reports the first few workers that fail alike one by one, and each node has its own few."""
+    first: dict[tuple[object, ...], Incident] = {}
+    for incident in sorted(graph.incidents.values(), key=lambda incident: (incident.time or 0, incident.id)):
+        job = jobs.key_of(incident)
+        # Without a workload or a record of the job, nothing shows that two workers did the same work.
+        is_placed = job is not None and (incident.workload or job in jobs.records)
+        if (
+            incident.role is role
+            and is_placed
+            and incident.component is Component.WORKER
+            and not incident.group
+        ):
+            cause = graph.find(incident.caused_by)
+            key = (
+                *(job, incident.name, incident.where, incident.cause, incident.signal, incident.exit_code),
+                *(incident.recovered, incident.may_be_handled, cause.id if cause else None),
+                _VARYING.sub("", f"{incident.workload} {incident.summary}"),
+                incident.node_id if incident.cause.blame is Blame.HOST else None,
+            )
+            if (kept := first.setdefault(key, incident)) is not incident:
+                graph.repeat(kept, incident)

@@ -36,11 +36,11 @@ def crash_loops(jobs: Iterable[Job]) -> Iterator[Note]:
         for incident in job.incidents:
             failed = incident.role is Role.ROOT and not incident.recovered
             if failed and len(job.attempts_hit_by(incident)) > 1:
-                name = f"job {job.job_id}" if job.job_id else "a job"
                 yield Note(
                     NoteKind.CRASH_LOOP,
-                    f"Crash loop: {name} failed with {incident.cause} {incident.count} times, setting up a "
-                    "new group after each failure. Retrying has not helped; stop the run and fix the cause.",
+                    f"Crash loop: job {job.id} failed with {incident.cause} {incident.count} times, setting "
+                    "up a new group after each failure. Retrying has not helped; stop the run and fix the "
+                    "cause.",
                 )
 
 

@@ -6,6 +6,9 @@ from rayvitals.causes import Cause, Certainty, Component, Family, Kind, Role
 from rayvitals.diagnosis.cluster.group import Group
 from rayvitals.incident import Incident
 
+#: While one of these is open, the job goes neither on nor down.
+HOLD_UPS = (Cause.UNSCHEDULABLE, Cause.COLLECTIVE_STALLED, Cause.COLLECTIVE_HANG, Cause.WORKER_STALLED)
+
 
 def best_first(incidents: Iterable[Incident], group: Group | None = None) -> list[Incident]:
     """The root comes first, and incidents that are equally good keep their order.
@@ -14,7 +17,7 @@ def best_first(incidents: Iterable[Incident], group: Group | None = None) -> lis
     """
     listed = list(incidents)
     # A job whose group is broken hangs until someone stops it, so the stop is not why it failed.
-    hung = any(each.group and each.role is Role.ROOT and not each.recovered for each in listed)
+    hung = any(map(holds_up, listed))
 
     def standing(incident: Incident) -> tuple[int, ...]:
         if group:
@@ -25,9 +28,9 @@ def best_first(incidents: Iterable[Incident], group: Group | None = None) -> lis
             doubtful = incident.cause is Cause.APPLICATION_ERROR
         return (
             not (group and _healthy_ranks_see(incident.cause)),
-            incident.role is Role.ROOT,
             not incident.recovered,
-            not (hung and _stops_the_job(incident)),
+            incident.role is Role.ROOT,
+            not (hung and stops_the_job(incident)),
             not doubtful,
             incident.cause.precedence,
             incident.certainty is Certainty.OBSERVED,
@@ -37,10 +40,16 @@ def best_first(incidents: Iterable[Incident], group: Group | None = None) -> lis
     return sorted(listed, key=standing, reverse=True)
 
 
+def holds_up(incident: Incident) -> bool:
+    """Whether the job may be waiting because of it."""
+    is_open = incident.role is Role.ROOT and not incident.recovered
+    return is_open and (incident.group is not None or incident.cause in HOLD_UPS)
+
+
 def _healthy_ranks_see(cause: Cause) -> bool:
     return cause.family is Family.COLLECTIVE and cause.after_peer and cause.kind is not Kind.CRASH
 
 
-def _stops_the_job(incident: Incident) -> bool:
+def stops_the_job(incident: Incident) -> bool:
     stop = incident.cause in (Cause.INTERRUPTED, Cause.TERMINATED)
     return stop and incident.component in (Component.DRIVER, None) and incident.group is None

@@ -1,15 +1,17 @@
 """Turns what journals and consoles say into one verdict."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from rayvitals.causes import JobStatus
 from rayvitals.diagnosis.cluster.bad_node import blame
 from rayvitals.diagnosis.cluster.history import History, Worker
 from rayvitals.diagnosis.cluster.incident_graph import IncidentGraph
-from rayvitals.diagnosis.cluster.job import Job, find_jobs
+from rayvitals.diagnosis.cluster.job import Job, JobIndex
 from rayvitals.diagnosis.cluster.linking import combine, link
 from rayvitals.diagnosis.cluster.notes import Note, crash_loops, node_differences
+from rayvitals.diagnosis.cluster.outcomes import add_endings, find_jobs, mark_recovered
 from rayvitals.diagnosis.cluster.root import best_first
 from rayvitals.incident import Evidence, Incident
 from rayvitals.masking import mask
@@ -21,14 +23,20 @@ class Verdict:
 
     #: The best root comes first.
     incidents: tuple[Incident, ...] = ()
+    #: The newest comes first.
     jobs: tuple[Job, ...] = ()
     notes: tuple[Note, ...] = ()
     lives: tuple[Worker, ...] = ()
     nodes_read: int = 0
 
     @property
+    def root(self) -> Incident | None:
+        """The incident that best explains the input."""
+        return next(filter(matters, self.incidents), None)
+
+    @property
     def cause(self) -> str:
-        return self.incidents[0].cause if self.incidents else "none"
+        return self.root.cause if self.root else "none"
 
     def failures(self) -> list[tuple[Incident, list[Incident]]]:
         """Each incident that follows from no other, with all that followed from it."""
@@ -44,15 +52,35 @@ class Verdict:
         return [(head, followers[head.id]) for head in heads]
 
 
+def matters(incident: Incident) -> bool:
+    """A death or a host's fault that an agent saw is worth knowing of even if the job went on."""
+    return not incident.recovered or (incident.session is not None and incident.alerts)
+
+
+def in_order(incidents: Iterable[Incident], jobs: Sequence[Job]) -> tuple[Incident, ...]:
+    """What ended a job or holds it up comes first, from the newest job to the oldest."""
+    roots = [job.root for job in jobs if job.root and job.status is not JobStatus.UNKNOWN]
+    rest = sorted(best_first(incidents), key=lambda incident: not matters(incident))
+    return tuple({incident.id: incident for incident in (*roots, *rest)}.values())
+
+
 def conclude(history: History, consoles: Sequence[Sequence[Incident]] = ()) -> Verdict:
     separate = combine(history, consoles)
-    incidents = best_first(map(_masked, link(separate, history)))
-    jobs = find_jobs(incidents, history.groups.values())
+    graph, index = IncidentGraph(separate), JobIndex(history)
+    endings = add_endings(graph, index)
+    link(graph, history, index)
+    mark_recovered(graph, index, endings)
+    for incident in graph.settled():
+        # A worker's node may know only Ray's id of the job.
+        key = index.key_of(incident)
+        graph.update(masked(replace(incident, submission_id=key.submission_id if key else None)))
+    jobs = find_jobs(graph, index, endings, history.groups.values())
+    incidents = in_order(graph.incidents.values(), jobs)
     followers = {incident.id for incident in incidents if incident.caused_by}
     unexplained = [incident for incident in separate if incident.id not in followers]
     notes = (*blame(unexplained, history), *crash_loops(jobs), *node_differences(history))
     return Verdict(
-        incidents=tuple(incidents),
+        incidents=incidents,
         jobs=tuple(jobs),
         notes=tuple(replace(note, text=mask(note.text)) for note in dict.fromkeys(notes)),
         lives=tuple(history.workers.values()),
@@ -60,11 +88,14 @@ def conclude(history: History, consoles: Sequence[Sequence[Incident]] = ()) -> V
     )
 
 
-def _masked(incident: Incident) -> Incident:
+def masked(incident: Incident) -> Incident:
     sender = incident.sender
     return replace(
         incident,
         name=incident.name and mask(incident.name),
+        workload=incident.workload and mask(incident.workload),
+        where=incident.where and mask(incident.where),
+        labels={name: mask(value) for name, value in incident.labels.items()},
         sender=sender and replace(sender, name=sender.name and mask(sender.name)),
         summary=mask(incident.summary),
         advice=mask(incident.advice),

@@ -1,0 +1,1 @@
+"""An incident in words, for its report file and for `explain` alike."""
