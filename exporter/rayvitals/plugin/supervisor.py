@@ -7,6 +7,7 @@ import threading
 import time
 from typing import Any
 
+from rayvitals.probe import ptrace_grant
 from rayvitals.probe.hooks import attempt
 from rayvitals.probe.importlib_bootstrap import after_import
 
@@ -28,6 +29,7 @@ class Supervisor:
             "RAYVITALS_NODE_ID": flags.get("node_id") or os.environ["RAY_NODE_ID"],
             "RAYVITALS_NODE_IP": self._ip,
         }
+        attempt(ptrace_grant.announce, flags["session_dir"], self._env["RAYVITALS_NODE_ID"])
         self._bridge: Any = None
         self._registered = threading.Event()
 

@@ -3,7 +3,7 @@
 import atexit
 import os
 
-from rayvitals.probe import background, endings, errors, records, setups, spool
+from rayvitals.probe import background, endings, errors, ptrace_grant, records, setups, spool
 from rayvitals.probe.hooks import attempt, replacements
 from rayvitals.system import layout
 
@@ -51,6 +51,7 @@ def open_spool(
         endings.hook()
     if runs_a_job:
         background.stay()
+        attempt(ptrace_grant.give, session_dir, owner, component == "driver")
     if first and runs_a_job:
         atexit.register(run_at_exit, _write_what_is_left)
     return True

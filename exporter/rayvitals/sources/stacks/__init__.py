@@ -1,0 +1,1 @@
+"""Python stacks, read from outside a process by py-spy."""

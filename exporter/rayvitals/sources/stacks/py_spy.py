@@ -1,0 +1,90 @@
+"""Runs py-spy on one process.
+
+It only reads the process's memory. Its default of pausing the process is never used: a pause makes system
+calls such as epoll_wait fail with EINTR, and lasts as long as py-spy is kept waiting for a CPU.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+
+import msgspec
+import psutil
+
+from rayvitals.masking import printable
+from rayvitals.sources.stacks.stack import Obstacle, Stack, Thread, by_interest
+
+#: A stack that changes while it is read makes py-spy fail, about one time in four for a busy process.
+ATTEMPTS = 8
+#: Reading memory blocks while the process is stuck in the kernel with its memory map locked.
+TIMEOUT_SECONDS = 5.0
+MOST_FRAMES = 200
+
+
+class _Frame(msgspec.Struct):
+    filename: str
+    line: int
+    name: str
+
+
+class _Trace(msgspec.Struct):
+    frames: list[_Frame]
+    owns_gil: bool
+    thread_name: str | None = None
+
+
+def find_py_spy() -> str | None:
+    """Ray's daemons often run without their virtual environment on the PATH."""
+    folders = (sysconfig.get_path("scripts"), os.path.dirname(sys.executable), os.environ.get("PATH", ""))
+    return shutil.which("py-spy", path=os.pathsep.join(filter(None, folders)))
+
+
+def read_stack(pid: int) -> Stack:
+    """Blocks for some tens of milliseconds, and never raises. The agent's loop uses `StackReader` instead."""
+    if (program := find_py_spy()) is None:
+        return Stack(pid, obstacle=Obstacle.NO_PY_SPY)
+    command = [program, "dump", "--nonblocking", "--json", "--full-filenames", "--pid", str(pid)]
+    complaint = ""
+    for _ in range(ATTEMPTS):
+        try:
+            done = subprocess.run(
+                command, stdin=subprocess.DEVNULL, capture_output=True, timeout=TIMEOUT_SECONDS
+            )
+            # By its output, since the exit status always reads 0 where SIGCHLD is ignored.
+            if done.stdout:
+                return Stack(pid, _threads(done.stdout))
+            complaint = done.stderr.decode(errors="replace").partition("Stack backtrace")[0]
+        except subprocess.TimeoutExpired:
+            return Stack(pid, obstacle=Obstacle.FAILED, detail=f"no answer in {TIMEOUT_SECONDS:g} s")
+        except (OSError, msgspec.DecodeError) as error:
+            return Stack(pid, obstacle=Obstacle.FAILED, detail=printable(str(error)))
+        if obstacle := _lasting_obstacle(pid, complaint.lower()):
+            return Stack(pid, obstacle=obstacle)
+    return Stack(pid, obstacle=Obstacle.FAILED, detail=printable(" ".join(complaint.split())[:200]))
+
+
+def _threads(dump: bytes) -> tuple[Thread, ...]:
+    threads = []
+    for trace in msgspec.json.decode(dump, type=list[_Trace]):
+        frames = [each for each in trace.frames if "/rayvitals/probe/" not in each.filename]
+        if len(frames) > MOST_FRAMES:
+            del frames[MOST_FRAMES // 2 : -MOST_FRAMES // 2]
+        places = tuple((printable(each.filename), each.line, printable(each.name)) for each in frames)
+        if places:
+            threads.append(Thread(trace.thread_name and printable(trace.thread_name), places, trace.owns_gil))
+    return tuple(sorted(threads, key=by_interest))
+
+
+def _lasting_obstacle(pid: int, complaint: str) -> Obstacle | None:
+    try:
+        if psutil.Process(pid).status() == psutil.STATUS_ZOMBIE:
+            return Obstacle.GONE
+    except psutil.NoSuchProcess:
+        return Obstacle.GONE
+    except psutil.AccessDenied:
+        return Obstacle.REFUSED
+    if any(words in complaint for words in ("permission denied", "not permitted", "requires root")):
+        return Obstacle.REFUSED
+    return Obstacle.NOT_PYTHON if "failed to find python version" in complaint else None
