@@ -20,6 +20,7 @@ from tests.harness.waiting import wait_for
 
 CHART, KUBERAY = ROOT / "deploy/helm/rayvitals", ROOT / "deploy/kuberay"
 GRAFANA, RUNBOOKS = "https://grafana.example", "https://docs.example/rayvitals"
+RAY = "https://{cluster}.ray.example"
 
 
 def helm(*arguments):
@@ -34,7 +35,8 @@ def rendered(*options, chart=CHART, kind=None):
 @pytest.fixture(scope="module")
 def generated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("generated")
-    assert main(["dashboards", str(folder), "--grafana-url", GRAFANA, "--runbook-url", RUNBOOKS]) == 0
+    links = ["--grafana-url", GRAFANA, "--runbook-url", RUNBOOKS, "--ray-dashboard-url", RAY]
+    assert main(["dashboards", str(folder), *links]) == 0
     return folder
 
 
@@ -108,7 +110,14 @@ def test_the_packaged_chart_holds_the_built_boards(tmp_path):
 
 def test_the_charts_rules_are_those_that_the_command_writes(generated, tmp_path):
     links = f"rules.grafanaUrl={GRAFANA}/,rules.runbookUrl={RUNBOOKS}"
-    (rule,) = rendered("--set", links, kind="PrometheusRule")
+    options = ["--set", links, "--set-literal", f"rayDashboardUrl={RAY}/", "--namespace", "ml"]
+    (rule,) = rendered(*options, kind="PrometheusRule")
+    alerts = [each for each in rule["spec"]["groups"][0]["rules"] if "alert" in each]
+    without = [each["alert"] for each in alerts if each["labels"].pop("namespace", None) != "ml"]
+    assert without == ["RayContainerOOMKilled"]
+    for each in rendered(*options, kind="ConfigMap"):
+        ((name, text),) = each["data"].items()
+        assert json.loads(text) == json.loads((generated / "grafana/dashboards" / name).read_text())
     assert rule["spec"] == yaml.safe_load((generated / "prometheus/rayvitals.rules.yml").read_text())
     (tmp_path / "rules.yml").write_text(yaml.safe_dump(rule["spec"]))
     output_of(CACHE / "debian/usr/bin/promtool", "check", "rules", tmp_path / "rules.yml")

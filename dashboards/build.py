@@ -11,7 +11,7 @@ from typing import Any
 
 import jinja2
 import yaml
-from builder_plugin import Boards
+from builder_plugin import RAY_DASHBOARD, Boards
 from grafana_dashboards.components.base import ComponentRegistry
 from grafana_dashboards.exporter import DashboardExporter, ProjectProcessor
 
@@ -24,6 +24,14 @@ from rayvitals.diagnosis.cluster import bad_node  # noqa: E402
 
 BUILT = SOURCES.parent / "exporter/rayvitals/dashboards/built"
 BOARD_VARIABLES = {"ray_io_cluster": "Cluster", "SessionName": "SessionName", "ip": "Node"}
+#: For each value of an alert's `about`, the labels that it shares with its incidents.
+INCIDENT_LABELS = {
+    "job": ["SessionName", "ip", "ray_job"],
+    "node": ["SessionName", "ip"],
+    "deployment": ["SessionName", "ray_job", "workload"],
+    "group": ["SessionName", "ray_job"],
+    "cluster": [],
+}
 
 # Prometheus and Grafana both use {{ }} themselves.
 JINJA = jinja2.Environment(
@@ -66,22 +74,38 @@ class BoardFiles(DashboardExporter):
         (self._folder / f"{dashboard_name}.json").write_text(text + "\n")
 
 
+def lookup_of(alert: dict[str, str]) -> str:
+    """Template text that finds the incident behind an alert, by the labels that they share."""
+    if not (shared := INCIDENT_LABELS[alert["about"]]):
+        return ""
+    # Templates cannot see the labels that the rule itself adds.
+    if "cause" in alert:
+        return str(MACROS["newest"](shared, f'cause="{expanded(alert["cause"])}", '))
+    return str(MACROS["newest"]([*shared, "cause"]))
+
+
 def alert_rule(name: str, alert: dict[str, str]) -> dict[str, Any]:
     variables = "".join(
         f"{{{{ with $labels.{label} }}}}&var-{variable}={{{{ . | urlquery }}}}{{{{ end }}}}"
         for label, variable in BOARD_VARIABLES.items()
     )
+    # `rayvitals dashboards` swaps the bases of the links for the user's.
+    notes = {
+        "summary": alert["summary"],
+        "dashboard_url": f"http://localhost:3000/d/rayvitals-{alert['board']}?from=now-1h&to=now{variables}",
+        "runbook_url": f"docs/runbooks.md#{name.lower()}",
+    }
+    if "about" in alert:
+        lookup = lookup_of(alert)
+        notes["summary"] += f"<<closing({lookup!r})>>"
+        if lookup:
+            notes["report_url"] = f"{RAY_DASHBOARD}<<report_path({lookup!r})>>"
     return {
         "alert": name,
         "expr": f'{{% set alert = "{name}" %}}{alert["expr"]}',
         **({"for": alert["for"]} if "for" in alert else {}),
         "labels": {key: alert[key] for key in ("severity", "cause") if key in alert},
-        "annotations": {
-            "summary": alert["summary"],
-            # `rayvitals dashboards` swaps these two bases for the user's.
-            "dashboard_url": f"http://localhost:3000/d/rayvitals-{alert['board']}?from=now-1h&to=now{variables}",
-            "runbook_url": f"docs/runbooks.md#{name.lower()}",
-        },
+        "annotations": notes,
     }
 
 

@@ -16,14 +16,33 @@ Json = dict[str, Any]
 
 DATASOURCE = {"type": "prometheus", "uid": "${datasource}"}
 GRID_WIDTH = 24
+#: `rayvitals dashboards` and the Helm chart swap it for the user's.
+RAY_DASHBOARD = "http://localhost:8265"
 CHOSEN = 'ray_io_cluster=~"$Cluster", SessionName=~"$SessionName"'
 NODE_LINK = {
     "title": "Open this node",
     "url": "/d/rayvitals-node?${__url_time_range}&${datasource:queryparam}&${Cluster:queryparam}"
     "&${SessionName:queryparam}&var-Node=${__value.raw}",
 }
+REPORT_LINK = {
+    "title": "Open the report in Ray's dashboard",
+    "url": f"{RAY_DASHBOARD}/#/logs/viewer?nodeId=${{__data.fields.node_id}}"
+    "&fileName=rayvitals%2Fincident-${__value.raw}.txt",
+    "targetBlank": True,
+}
 WIDTHS = {"Cause": 230, "Session": 380}
-HEADINGS = {"ip": "Node", "lost_ip": "Node", "SessionName": "Session"}
+#: In a table of incidents, which leaves the rest of its width to the workload and the code location.
+INCIDENT_WIDTHS = {
+    "Job": 220,
+    "Cause": 200,
+    "State": 125,
+    "Host": 100,
+    "Node": 110,
+    "Report": 70,
+    "Count": 65,
+}
+INCIDENT_WIDTHS |= {"Latest": 140, "Failed": 140}
+HEADINGS = {"ip": "Node", "lost_ip": "Node", "SessionName": "Session", "ray_job": "Job", "incident": "Report"}
 
 
 def panel(kind: str, data: Json, size: tuple[int, int], targets: list[Json]) -> Json:
@@ -96,10 +115,14 @@ class Chart(PanelsItemBase):
                 "custom.showPoints": "never",
             }
             overrides.append(override("none", {"color": fixed("green"), "custom.hideFrom": hidden, **line}))
+        overrides += [
+            override(name, {"color": fixed(color)}) for name, color in data.get("colors", {}).items()
+        ]
         style = {
             "line": {"drawStyle": "line", "fillOpacity": 8, "showPoints": "never"},
             "bars": {
                 "drawStyle": "bars",
+                "barAlignment": 1,
                 "barMaxWidth": 24,
                 "fillOpacity": 80,
                 "stacking": {"mode": "normal"},
@@ -117,13 +140,40 @@ class Chart(PanelsItemBase):
             **panel("timeseries", data, (12, 8), targets),
             # A step shorter than the scrape interval would miss samples; more steps would be slow.
             "interval": "30s",
-            "maxDataPoints": 30 if data.get("style") == "points" else 60,
+            "maxDataPoints": 120 if data.get("style", "line") == "line" else 60,
             "fieldConfig": {"defaults": defaults, "overrides": overrides},
             "options": {
                 "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []},
                 "tooltip": {"mode": "multi", "sort": "desc"},
             },
         }
+
+
+def incident_columns(headings: dict[str, str]) -> list[Json]:
+    """Makes the incident's id a link to its report, and hides the labels that have no column."""
+    as_open = {"type": "regex", "options": {"pattern": ".+", "result": {"text": "Open"}}}
+    states = {
+        "failure": {"color": "red"},
+        "may_be_handled": {"color": "text", "text": "may be handled"},
+        "recovered": {"color": "green"},
+    }
+    in_color = {
+        "mappings": [{"type": "value", "options": states}],
+        "custom.cellOptions": {"type": "color-text"},
+    }
+    # Grafana renamed this option in 12.2.
+    hidden = {"custom.hidden": True, "custom.hideFrom.viz": True}
+    return [
+        override("Report", {"links": [REPORT_LINK], "mappings": [as_open]}),
+        override("Job", {"custom.filterable": True}),
+        override("State", in_color),
+        *(override(name, {"noValue": "-"}) for name in ("Job", "Workload", "Where", "Host")),
+        *(
+            override(label, hidden)
+            for label in ("ray_io_cluster", "node_id", "state")
+            if label not in headings
+        ),
+    ]
 
 
 class Listing(PanelsItemBase):
@@ -143,8 +193,12 @@ class Listing(PanelsItemBase):
         ]
         if "Node" in headings.values():
             overrides.append(override("Node", {"links": [NODE_LINK]}))
+        widths = WIDTHS
+        if "incident" in headings:
+            widths = INCIDENT_WIDTHS
+            overrides += incident_columns(headings)
         overrides += [
-            override(name, {"custom.width": WIDTHS[name]}) for name in headings.values() if name in WIDTHS
+            override(name, {"custom.width": widths[name]}) for name in headings.values() if name in widths
         ]
         order = {
             "excludeByName": {"Time": True},
@@ -204,6 +258,14 @@ def label_variable(name: str, title: str, label: str, matchers: str) -> Json:
     }
 
 
+DATASOURCE_VARIABLE = {
+    "type": "datasource",
+    "name": "datasource",
+    "label": "Data source",
+    "query": "prometheus",
+    # Without this, Grafana takes the first Prometheus that it lists.
+    "current": {"text": "default", "value": "default"},
+}
 INCIDENT_MARKS = {
     "name": "Root incidents",
     "datasource": DATASOURCE,
@@ -224,7 +286,7 @@ class Board(Dashboard):
 
     def gen_json_from_data(self, data: Json, context: Context) -> Json:
         variables = [
-            {"type": "datasource", "name": "datasource", "label": "Data source", "query": "prometheus"},
+            DATASOURCE_VARIABLE,
             label_variable("Cluster", "Cluster", "ray_io_cluster", ""),
             label_variable("SessionName", "Session", "SessionName", 'ray_io_cluster=~"$Cluster"'),
             label_variable("Node", "Node", "ip", CHOSEN),

@@ -1,6 +1,7 @@
 # Recording and alert rules. dashboards/build.py expands the names from promql.j2, and adds each
 # alert's links from `board`. In an alert's `expr`, incident(alert) selects the causes whose rows in
-# causes.py name that alert. The rules form one group, so an alert sees this evaluation's records.
+# causes.py name that alert. `about` says how to find the incident that the summary ends with and the
+# report link opens. The rules form one group, so an alert sees this evaluation's records.
 
 records:
   target:rayvitals_host:info: <<hosts("", "30m")>>
@@ -12,9 +13,29 @@ records:
         * on (<<target>>) group_left (host) target:rayvitals_host:info
       or on (<<target>>, cause) <<recent('rayvitals_last_incident_timestamp_seconds{role="root"}', "10m", 600)>>)
 
+  incident:rayvitals_recent:timestamp: <<incidents("", "10m", 600)>>
+
+  incident:rayvitals_failure:timestamp: <<at_origin('incident:rayvitals_recent:timestamp{role="root", state="failure"}')>>
+
+  incident:rayvitals_failure:times: <<times("incident:rayvitals_failure:timestamp", "", "10m")>>
+
+  # What the alerts about incidents fire on: one series for each job, node and cause. The last branch
+  # keeps a cause that has no series of its own, because the agent is older or had to drop it.
+  job_cause:rayvitals_root_incident:timestamp: >-
+    <<named("max without (workload, " ~ details ~ ") (incident:rayvitals_failure:timestamp)")>>
+    or on (<<node>>, cause) (node_cause:rayvitals_root_incident:timestamp
+      unless node_cause:rayvitals_root_incident:timestamp <= on (<<node>>, cause) group_left ()
+        max by (<<node>>, cause) (max_over_time(rayvitals_incident_timestamp_seconds{role="root", state!="may_be_handled"}[10m])))
+
   # Every cause starts at zero on every node. Dropping the zeros makes looking back cheap.
   node_cause:rayvitals_root_incidents:total: >-
-    sum by (<<node>>, cause) (rayvitals_incidents_total{role="root"} > 0)
+    sum by (<<node>>, cause) (rayvitals_incidents_total{role="root"} > 0 or -rayvitals_quiet_incidents_total)
+
+  # Many workers that die at one moment are no loop, so the count must have risen more than once.
+  node_cause:rayvitals_crash_loop:increase10m: >-
+    (<<growth('node_cause:rayvitals_root_incidents:total{cause!~"' ~ never_a_loop ~ '"}', "10m")>> >= 5
+      and changes(node_cause:rayvitals_root_incidents:total[10m]) >= 2)
+    * on (<<node>>, cause) group_right () (node_cause:rayvitals_root_incident:timestamp > bool 0)
 
   session_host:rayvitals_device_init_failures:increase30m: >-
     sum by (<<session>>, host) (
@@ -71,7 +92,7 @@ records:
       > on (ray_io_cluster) group_left () ln(<<bad_node.ODDS_PER_HOST>> * count by (ray_io_cluster) (<<tried>>)))
 
   rank:rayvitals_collective_missing:info: >-
-    group by (<<group>>, rank, ip, host) (
+    group without (<<scrape_labels>>) (
       <<missing_ranks()>> * on (<<target>>) group_left (host) target:rayvitals_host:info
       or on (<<group>>, rank) <<missing_ranks()>>)
 
@@ -101,6 +122,7 @@ alerts:
   RayBadNode:
     severity: critical
     board: devices
+    about: cluster
     expr: host:rayvitals_bad_node:ratio30m
     summary: >-
       Device init fails on {{ $labels.host }} in {{ $value | humanizePercentage }} of attempts,
@@ -110,6 +132,7 @@ alerts:
     severity: critical
     board: devices
     cause: device_hardware_fault
+    about: node
     expr: >-
       group by (<<node>>, host) (<<incident(alert)>>
         or (max_over_time(rayvitals_devices{state=~"unhealthy|missing"}[2m]) > 0)
@@ -119,14 +142,18 @@ alerts:
         "topk(4, sum by (device, code) (last_over_time(rayvitals_device_errors_total{%s}[10m])) > 0)",
         " Device {{ .Labels.device }} logged {{ .Labels.code }}.", "device")>>
 
-  # As a late rank arrives, all ranks wait for a moment. That must not be a second page.
+  # No rank seems to be missing while a late one arrives, or while its node's metrics lag behind. That
+  # must not be a second page, so the alert that names no rank waits a minute longer.
   RayCollectiveStalled:
     severity: critical
     board: collectives
     cause: collective_stalled
+    about: group
     expr: >-
       rank:rayvitals_collective_missing:info * on (<<group>>) group_left () group:rayvitals_collective_stalled:seconds
-      or on (<<group>>) (group:rayvitals_collective_stalled:seconds
+      or on (<<group>>) (group without (rank, ip, <<scrape_labels>>) (rayvitals_collective_member)
+          * on (<<group>>) group_left () group:rayvitals_collective_stalled:seconds
+        and on (<<group>>) group:rayvitals_collective_stalled:seconds offset 1m
         unless on (<<group>>) last_over_time(rank:rayvitals_collective_missing:info[2m]))
     summary: >-
       Group {{ $labels.group }} has waited {{ $value | humanizeDuration }}
@@ -136,32 +163,36 @@ alerts:
   RayCollectiveCrashed:
     severity: critical
     board: collectives
+    about: job
     expr: <<incident(alert)>>
     summary: >-
       A rank on <<where>> crashed in the collective library or during its setup.<<each(
         "topk(8, group by (rank) (last_over_time(rayvitals_collective_member{%s}[10m])))",
         " Rank {{ .Labels.rank }} ran there.", "rank")>>
 
-  # Many workers that die at one moment are no loop, so the count must have risen more than once.
+  # It is a job's loop if that job alone failed so often, and otherwise the node's.
   RayWorkerCrashLoop:
     severity: critical
     board: node
+    about: job
     expr: >-
-      (<<growth('node_cause:rayvitals_root_incidents:total{cause!~"' ~ causes(alert=None) ~ "|" ~ about_others ~ '"}', "10m")>> >= 5
-        and changes(node_cause:rayvitals_root_incidents:total[10m]) >= 2)
-      * on (<<node>>, cause) group_right () (node_cause:rayvitals_root_incident:timestamp > bool 0)
+      (sum without (workload, <<details>>) (incident:rayvitals_failure:times{origin_ip=""}) >= 5 > bool 0)
+        * on (<<node>>, cause) group_left (host) topk by (<<node>>, cause) (1, node_cause:rayvitals_crash_loop:increase10m)
+      or on (<<node>>, cause) node_cause:rayvitals_crash_loop:increase10m
     summary: "{{ $labels.cause }} has struck <<where>> {{ $value }} times in 10 minutes."
 
   RayNodeLost:
     severity: critical
     board: node
     cause: node_lost
+    about: cluster
     expr: <<named("node:rayvitals_lost:timestamp")>>
     summary: Ray lost the node <<where>>.
 
   RayDeviceInitFailed:
     severity: warning
     board: devices
+    about: job
     expr: <<incident(alert)>>
     summary: >-
       Device init failed on <<where>>: {{ $labels.cause }}.<<each(
@@ -171,12 +202,14 @@ alerts:
   RayCollectiveMisconfigured:
     severity: warning
     board: collectives
+    about: job
     expr: <<incident(alert)>>
     summary: "A collective group on <<where>> is misconfigured: {{ $labels.cause }}."
 
   RayCollectiveSetupFailed:
     severity: warning
     board: collectives
+    about: job
     expr: <<incident(alert)>>
     summary: "A rank on <<where>> could not reach its group: {{ $labels.cause }}."
 
@@ -192,46 +225,68 @@ alerts:
   RayWorkerCrashed:
     severity: warning
     board: node
+    about: job
     expr: <<incident(alert)>>
     summary: "A process on <<where>> died: {{ $labels.cause }}."
 
   RayWorkerOutOfMemory:
     severity: warning
     board: node
+    about: job
     expr: <<incident(alert)>>
     summary: "A process on <<where>> ran out of memory: {{ $labels.cause }}."
 
   RayWorkerStartFailing:
     severity: warning
     board: node
+    about: job
     expr: <<incident(alert)>>
     summary: "A worker could not start on <<where>>: {{ $labels.cause }}."
 
-  # Someone who pressed Ctrl-C needs no alert about it.
+  # Someone who pressed Ctrl-C needs no alert about it. Ray sends signals of its own all the time, so the
+  # summary lists only those that can have this cause and are known to come from elsewhere.
   RayUnexpectedSignal:
     severity: warning
     board: node
+    about: job
     expr: >-
       <<incident(alert)>> unless on (<<node>>, cause) (
         node_cause:rayvitals_root_incident:timestamp{cause="interrupted"} and on (<<node>>) (
         node_signal:rayvitals_signals_received:increase10m{signal="SIGINT", sender="terminal"}
         unless on (<<node>>) node_signal:rayvitals_signals_received:increase10m{signal="SIGINT", sender="external"}))
     summary: >-
-      A process on <<where>> was {{ $labels.cause }}.<<each(
-        'node_signal:rayvitals_signals_received:increase10m{signal=~"SIG(INT|TERM|HUP|KILL)", sender!~"ray|self", %s}',
-        " {{ .Labels.signal }}, sender: {{ .Labels.sender }}.", "signal")>>
+      A process on <<where>> was {{ $labels.cause }}.
+      {%- for cause, signals in [("interrupted", "INT"), ("terminated", "TERM|HUP"), ("killed", "KILL")] -%}
+        {{ if eq $labels.cause "<<cause>>" }}<<each(
+          'node_signal:rayvitals_signals_received:increase10m{signal=~"SIG(' ~ signals ~ ')", sender!~"ray|self|unknown", %s}',
+          " {{ .Labels.signal }}, sender: {{ .Labels.sender }}.", "signal")>>{{ end }}
+      {%- endfor %}
 
   RayDaemonDied:
     severity: warning
     board: node
+    about: job
     expr: <<incident(alert)>>
     summary: "A Ray daemon failed, as seen from <<where>>: {{ $labels.cause }}."
 
   RayResourceExhausted:
     severity: warning
     board: node
+    about: job
     expr: <<incident(alert)>>
     summary: "A resource ran out on <<where>>: {{ $labels.cause }}."
+
+  # A new replica may land on any node. The last branch stands in for series that an agent had to drop.
+  RayReplicaUnhealthy:
+    severity: warning
+    board: jobs
+    cause: <<unhealthy_replica>>
+    about: deployment
+    expr: >-
+      sum without (ip, <<details>>) (incident:rayvitals_failure:times{cause="<<unhealthy_replica>>"}) >= 3
+      or (sum by (<<session>>, cause) (<<growth('node_cause:rayvitals_root_incidents:total{cause="' ~ unhealthy_replica ~ '"}', "10m")>>) >= 3
+        unless on (<<session>>, cause) incident:rayvitals_recent:timestamp)
+    summary: Serve keeps replacing replicas whose health check fails or hangs, {{ $value }} times so far.
 
   RayVersionDrift:
     severity: warning
@@ -264,6 +319,7 @@ alerts:
     severity: warning
     board: node
     cause: kernel_oom_kill
+    about: cluster
     expr: >-
       group by (namespace, pod, container) (
         (max_over_time(kube_pod_container_status_terminated_reason{reason="OOMKilled"}[10m]) == 1

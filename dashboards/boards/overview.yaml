@@ -1,9 +1,10 @@
 - name: rayvitals-overview
   board:
     title: rayvitals / Overview
-    description: Is anything wrong, since when, for which cause and on which node.
+    description: Is anything wrong, since when, in which job, for which cause and on which node.
     panels:
       - health
+      - recent-incidents
       - root-incidents
       - incidents-over-time
       - failed-exits

@@ -1,6 +1,7 @@
 - name: rayvitals
   boards:
-    dashboards: [rayvitals-overview, rayvitals-node, rayvitals-devices, rayvitals-collectives, ray-rows]
+    dashboards:
+      [rayvitals-overview, rayvitals-jobs, rayvitals-node, rayvitals-devices, rayvitals-collectives, ray-rows]
 
 # Only its panels are used: `rayvitals dashboards` merges them into Ray's default board.
 - name: ray-rows
@@ -10,6 +11,7 @@
     panels:
       - section: "rayvitals: what failed and why"
       - health
+      - recent-incidents
       - root-incidents
       - incidents-over-time
       - missing-ranks

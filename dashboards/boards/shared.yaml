@@ -52,6 +52,20 @@
         alarm: orange
         query: count(rayvitals_up{<<chosen>>} == 0) or <<zero()>>
 
+- name: recent-incidents
+  panels:
+    - listing:
+        title: Recent incidents
+        description: The 50 newest root incidents of each state in this time range; only a failure can alert.
+        size: [24, 9]
+        labels: [ray_job, cause, state, workload, where, host, ip, incident]
+        values:
+          Latest:
+            unit: dateTimeFromNow
+            query: 1000 * <<incident_rows(newest_incidents)>>
+          Count:
+            query: <<incident_rows(times(newest_incidents, chosen, "$__range"))>>
+
 - name: root-incidents
   panels:
     - listing:
@@ -92,9 +106,9 @@
           # A new value of the timestamp; at a series' birth, only one that is itself new.
           "{{cause}}": >-
             count by (cause) (
-              (max_over_time(<<last_incident(chosen)>>[$__interval]) > time() - $__interval_ms / 1000 - 120)
-              unless max_over_time(<<last_incident(chosen)>>[$__interval])
-                == last_over_time(<<last_incident(chosen)>>[5m] offset $__interval))
+              (max_over_time(<<last_incident(chosen)>><<step_ahead>>) > time() - 120)
+              unless max_over_time(<<last_incident(chosen)>><<step_ahead>>)
+                == last_over_time(<<last_incident(chosen)>>[5m]))
 
 - name: missing-ranks
   panels:

@@ -3,7 +3,7 @@ import * as grafana from "@grafana/data";
 import { lastValueFrom } from "rxjs";
 
 const STANDARD = ["unit", "min", "decimals", "noValue", "thresholds", "mappings", "links", "color"];
-const CUSTOM = ["drawStyle", "barMaxWidth", "lineWidth", "fillOpacity", "showPoints", "pointSize", "stacking", "axisSoftMax", "hideFrom", "align", "width", "minWidth"];
+const CUSTOM = ["drawStyle", "barMaxWidth", "lineWidth", "fillOpacity", "showPoints", "pointSize", "stacking", "axisSoftMax", "hideFrom", "align", "width", "minWidth", "barAlignment", "hidden", "filterable", "cellOptions"];
 
 function option(path, isCustom) {
   const id = isCustom ? `custom.${path}` : path;
@@ -31,7 +31,8 @@ async function ask(panel, target, { from, to }) {
     __rate_interval: `${Math.max(step + 30, 120)}s`,
   };
   const query = target.expr.replace(/\$([A-Za-z_]\w*)/g, (_, name) => values[name] ?? ".*");
-  const form = new URLSearchParams({ query, time: to, start: from, end: to, step });
+  // Grafana rounds both ends of a range down to the step.
+  const form = new URLSearchParams({ query, time: to, start: from - (from % step), end: to - (to % step), step });
   const reply = await (await fetch(`/api/v1/${target.instant ? "query" : "query_range"}?${form}`)).json();
   if (reply.error) throw new Error(`${panel.title}: ${reply.error}`);
   return { series: reply.data.result, step };

@@ -95,10 +95,23 @@ def test_links_in_alerts_start_where_the_user_says(tmp_path, monkeypatch):
         assert notes["dashboard_url"].startswith("https://example.com/grafana/d/rayvitals-")
 
 
+def test_reports_link_to_each_clusters_own_dashboard(tmp_path):
+    assert write(tmp_path, "--ray-dashboard-url", "https://example.com/{cluster}/#/overview") == 0
+    links = {
+        notes["report_url"].partition("/#/")[0] for notes in annotations(tmp_path) if "report_url" in notes
+    }
+    assert links == {"https://example.com/{{ $labels.ray_io_cluster }}"}
+    for name in (DEFAULT_BOARD, "rayvitals-overview.json", "rayvitals-jobs.json"):
+        text = json.dumps(boards(tmp_path)[name])
+        assert "https://example.com/${__data.fields.ray_io_cluster}/#/logs/viewer?" in text
+        assert "localhost:8265" not in text
+
+
+@pytest.mark.parametrize("option", ["--runbook-url", "--ray-dashboard-url"])
 @pytest.mark.parametrize("url", ["example.com", "https://example.com/{{ .X }}", "https://example.com/?a=b"])
-def test_a_bad_link_base_is_refused(tmp_path, url, capsys):
+def test_a_bad_link_base_is_refused(tmp_path, option, url, capsys):
     with pytest.raises(SystemExit):
-        write(tmp_path, "--runbook-url", url)
+        write(tmp_path, option, url)
     assert "not an http(s) address" in capsys.readouterr().err
 
 

@@ -23,16 +23,21 @@ def _launcher():
 
 
 class Alertmanager:
-    def __init__(self, folder):
+    def __init__(self, folder, teams=()):
+        """An alert whose `team` label is one of `teams` goes to that team's own webhook."""
         self.port = free_port()
-        #: Each alert that reached the webhook, as Alertmanager sent it.
+        #: Each alert that reached any webhook, as Alertmanager sent it.
         self.delivered = delivered = []
+        self.delivered_to = delivered_to = {team: [] for team in teams}
         self._folder = Path(folder)
         self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
         class Webhook(BaseHTTPRequestHandler):
             def do_POST(self):
-                delivered.extend(json.loads(self.rfile.read(int(self.headers["Content-Length"])))["alerts"])
+                alerts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["alerts"]
+                if team := self.path.strip("/"):
+                    delivered_to[team].extend(alerts)
+                delivered.extend(alerts)
                 self.send_response(200)
                 self.end_headers()
 
@@ -42,10 +47,16 @@ class Alertmanager:
         self._webhook = HTTPServer(("127.0.0.1", 0), Webhook)
 
     def __enter__(self):
-        hook = {"url": f"http://127.0.0.1:{self._webhook.server_port}", "send_resolved": False}
+        address = f"http://127.0.0.1:{self._webhook.server_port}"
+        hooks = {"hook": address} | {team: f"{address}/{team}" for team in self.delivered_to}
+        routes = [{"receiver": team, "matchers": [f'team="{team}"']} for team in self.delivered_to]
+        at_once = {"group_by": ["..."], "group_wait": "1s", "group_interval": "1s"}
         settings = {
-            "route": {"receiver": "hook", "group_by": ["..."], "group_wait": "1s", "group_interval": "1s"},
-            "receivers": [{"name": "hook", "webhook_configs": [hook]}],
+            "route": {"receiver": "hook", "routes": routes, **at_once},
+            "receivers": [
+                {"name": name, "webhook_configs": [{"url": url, "send_resolved": False}]}
+                for name, url in hooks.items()
+            ],
             **yaml.safe_load((PACKAGE / "inhibit.yml").read_text()),
         }
         self._folder.mkdir(parents=True, exist_ok=True)

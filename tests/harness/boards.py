@@ -42,6 +42,8 @@ def answer(prometheus, panel, target, end, seconds=3600):
     if target.get("instant"):
         path, when = "query", {"time": end}
     else:
+        # Grafana rounds the range down to the step.
+        end -= end % step
         path, when = "query_range", {"start": end - seconds, "end": end, "step": step}
     form = urllib.parse.urlencode({"query": query, **when}).encode()
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))

@@ -1,6 +1,7 @@
 """An hour in the life of a made-up cluster, as the real metrics sink reports it, in Prometheus's storage.
 
 One node in fifty fails its device inits, one crashes, one has a late rank, and one has a faulty device.
+The faulty one also runs drivers: a job a minute, so 28,800 a day on 1,000 nodes.
 """
 
 import subprocess
@@ -10,6 +11,7 @@ from rayvitals.causes import (
     Cause,
     Component,
     DeviceState,
+    JobStatus,
     Phase,
     Role,
     Routine,
@@ -57,11 +59,14 @@ def backfill(folder, nodes, end):
 
 
 def _history(kind, end):
-    metrics = Metrics(Node("session_1", "id", "_IP", "_HOST", ray_version="2.61.0"), clock=lambda: end)
+    now = end
+    metrics = Metrics(Node("session_1", "id_HOST", "_IP", "_HOST", ray_version="2.61.0"), clock=lambda: now)
     lines = {}
     for scrape in range(SCRAPES):
         now = end - (SCRAPES - 1 - scrape) * SCRAPE_SECONDS
-        metrics.handle([*_routine(kind, scrape, now), *_trouble(kind, scrape, now)])
+        metrics.handle(
+            [*_routine(kind, scrape, now), *_trouble(kind, scrape, now), *_jobs(kind, scrape, now)]
+        )
         for sample in (sample for family in metrics.collect() for sample in family.samples):
             if scrape >= SCRAPES - 4 or not sample.name.endswith(WITHOUT_HISTORY):
                 labels = ",".join(f'{key}="{value}"' for key, value in sample.labels.items() if value)
@@ -129,14 +134,32 @@ def _trouble(kind, scrape, now):
         yield ev.Dropped(time=now, kind="spans", count=3)
 
 
+def _jobs(kind, scrape, now):
+    if kind != "faulty" or scrape % 4:
+        return
+    job = f"train-_HOST-{scrape}"
+    ended = {"time": now, "submission_id": job, "started": now - 50}
+    if scrape % 28 == 0:
+        cause = (Cause.APPLICATION_ERROR, Cause.DEVICE_OOM, Cause.DEPENDENCY_BROKEN)[scrape % 3]
+        report = _incident(now, cause, submission_id=job, where="train.py:41 in step")
+        yield report
+        yield ev.JobChanged(**ended, status=JobStatus.FAILED, cause=cause, incident_id=report.incident.id)
+    else:
+        yield ev.JobChanged(**ended, status=JobStatus.SUCCEEDED if scrape % 40 else JobStatus.STOPPED)
+    if scrape % 44 == 4:
+        yield _incident(now, Cause.APPLICATION_ERROR, submission_id=job, may_be_handled=True, count=7)
+
+
 def _signal(now, name, sender):
     return ev.SignalCounted(
         time=now, process=WORKER, seen=ev.SignalSeen(time=now, signal=name, sender_kind=sender)
     )
 
 
-def _incident(now, cause, role=Role.ROOT):
-    incident = Incident(id="1", time=now, cause=cause, role=role, summary="", advice="")
+def _incident(now, cause, role=Role.ROOT, **fields):
+    usual = {"submission_id": "pretrain-_GROUP", "workload": "TorchTrainer", "labels": {"team": "vision"}}
+    name = f"_HOST-{cause}-{now}"
+    incident = Incident(id=name, time=now, cause=cause, role=role, summary="", advice="", **usual | fields)
     return ev.IncidentReported(time=now, incident=incident, added=1, first=True)
 
 

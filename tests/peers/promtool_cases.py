@@ -40,6 +40,16 @@ def incident(cause, ip=A, role="root", minute=T, lasts=30, **labels):
     return series("last_incident_timestamp_seconds", timestamp, ip, cause=cause, role=role, **labels)
 
 
+def job_incident(cause, job="train-a", ip=A, name="i1", minute=T, lasts=10, later=0, count=1, **labels):
+    """One incident's own series. An agent that exports it also exports `incident(cause)`."""
+    usual = {"role": "root", "state": "failure", "team": "a", "node_id": "ab12", "job_id": "02000000"}
+    labels = {**usual, "incident": name, "cause": cause, "ray_job": job, **labels}
+    found = series("incident_timestamp_seconds", born(minute * 60 + later, minute, lasts), ip, **labels)
+    if count > 1:
+        found += series("incident_repeats", born(count - 1, minute, lasts), ip, incident=name)
+    return found
+
+
 def inits(ip, ok=0, failed=0, cause="device_init_failed", minute=T, lasts=30, **labels):
     found = series("device_init_seconds_count", born(ok, minute, lasts), ip, outcome="ok", **labels)
     if failed:

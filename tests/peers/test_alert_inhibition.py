@@ -7,8 +7,8 @@ from tests.harness.boards import ALERTS
 from tests.harness.waiting import wait_for
 
 
-def alert(name, cause=None, node="a"):
-    labels = {"alertname": name, **ALERTS[name]["labels"], "host": node}
+def alert(name, cause=None, node="a", **job):
+    labels = {"alertname": name, **ALERTS[name]["labels"], "host": node, **job}
     if name != "RayBadNode":
         labels |= {"SessionName": "s", "ip": node}
     return labels | ({"cause": cause} if cause else {})
@@ -39,6 +39,30 @@ STORIES = {
     "a crash loop beside an unrelated failure": (
         [alert("RayWorkerCrashLoop", "native_crash"), alert("RayWorkerOutOfMemory", "device_oom")],
         [alert("RayWorkerCrashed", "native_crash")],
+    ),
+    "one job's crash loop beside another's crash": (
+        [
+            alert("RayWorkerCrashLoop", "native_crash", ray_job="1"),
+            alert("RayWorkerCrashed", "native_crash", ray_job="2"),
+        ],
+        [alert("RayWorkerCrashed", "native_crash", ray_job="1")],
+    ),
+    "one job's crashed rank beside another's failed setup and stall": (
+        [
+            alert("RayCollectiveCrashed", "collective_crash", ray_job="1"),
+            alert("RayCollectiveSetupFailed", "collective_timeout", ray_job="2"),
+            alert("RayCollectiveStalled", ray_job="3"),
+        ],
+        [
+            alert("RayWorkerCrashLoop", "collective_crash", ray_job="1"),
+            alert("RayCollectiveStalled", ray_job="1"),
+            alert("RayCollectiveSetupFailed", "collective_timeout", node="b", ray_job="1"),
+            alert("RayCollectiveSetupSlow"),
+        ],
+    ),
+    "a lost GPU under several jobs": (
+        [alert("RayDeviceHardwareFault")],
+        [alert("RayWorkerCrashed", "native_crash", ray_job="1"), alert("RayCollectiveStalled", ray_job="2")],
     ),
     "a node lost to a signal": (
         [alert("RayNodeLost"), alert("RayUnexpectedSignal", "interrupted"), alert("RayvitalsDown", node="b")],

@@ -1,6 +1,7 @@
 """Cases for `promtool test rules`. Each states every alert that fires, so none may fire by accident."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlencode
@@ -22,14 +23,15 @@ from tests.peers.promtool_cases import (
     foreign,
     incident,
     inits,
+    job_incident,
     node,
     series,
 )
 
 
-def rank(number, ip, waits=0):
+def rank(number, ip, waits=0, **job):
     labels = {"group": "g", "rank": number}
-    found = series("collective_member", born(1, T - 2), ip, **labels)
+    found = series("collective_member", born(1, T - 2), ip, **labels, **job)
     if waits:
         since = born((T - 2) * 60, T - 2, waits)
         found += series("collective_waiting_since_timestamp_seconds", since, ip, phase="rendezvous", **labels)
@@ -46,8 +48,8 @@ def repeats(cause, counts, role="root"):
     return series("incidents_total", counts, cause=cause, role=role) + incident(cause, role=role)
 
 
-def sigint(sender):
-    return series("signals_received_total", born(1), signal="SIGINT", component="raylet", sender=sender)
+def signalled(sender, signal="SIGINT"):
+    return series("signals_received_total", born(1), signal=signal, component="raylet", sender=sender)
 
 
 def container(metric, values, **labels):
@@ -60,15 +62,22 @@ def container(metric, values, **labels):
 class Case:
     series: list
     fires: list[str] = field(default_factory=list)
-    #: Of the first alert that fires.
+    #: Of the first alert that fires, up to the command that it ends with.
     summary: str | None = None
     labels: dict | None = None
     minute: int = T + 1
+    #: The job that the command names, and the incident that the report link opens.
+    job: str | None = None
+    report: str | None = None
 
 
 NODES = node(A) + node(B) + node(C)
-#: A stall alerts only while its ranks are seen to wait.
-ALERTING_ALONE = [cause for cause in Cause if cause.alert and cause is not Cause.COLLECTIVE_STALLED]
+#: A stall alerts only while its ranks are seen to wait, and a failed health check only if it repeats.
+NEED_MORE = (Cause.COLLECTIVE_STALLED, Cause.HEALTH_CHECK_FAILED)
+ALERTING_ALONE = [cause for cause in Cause if cause.alert and cause not in NEED_MORE]
+OF_A = {"ray_job": "train-a", "team": "a"}
+CRASH = NODES + incident("native_crash")
+CRASHED = f"A process on node-a ({A}) died: native_crash."
 STALL = NODES + incident("collective_stalled", minute=T - 1)
 
 CASES = {
@@ -136,7 +145,7 @@ CASES = {
         ["RayBadNode"],
     ),
     "every node fails alike": Case(
-        NODES + inits(A, 5, 5) + inits(B, 4, 6) + inits(C, 7, 3), ["RayDeviceInitFailed"]
+        NODES + inits(A, 5, 5) + inits(B, 4, 6) + inits(C, 7, 3), ["RayDeviceInitFailed"] * 3
     ),
     "a lone node is not compared with another session": Case(
         node(A) + node(B, SessionName="other") + inits(A, failed=9) + inits(B, ok=9, SessionName="other"),
@@ -223,12 +232,12 @@ CASES = {
         {**ON_A, "cause": "node_lost"},
     ),
     "a SIGINT from outside": Case(
-        NODES + incident("interrupted") + sigint("external"),
+        NODES + incident("interrupted") + signalled("external"),
         ["RayUnexpectedSignal"],
         f"A process on node-a ({A}) was interrupted. SIGINT, sender: external.",
         {**ON_A, "cause": "interrupted"},
     ),
-    "Ctrl-C at a terminal": Case(NODES + incident("interrupted") + sigint("terminal")),
+    "Ctrl-C at a terminal": Case(NODES + incident("interrupted") + signalled("terminal")),
     "two driver versions": Case(
         node(A, driver_version="550.1") + node(B, driver_version="535.2"),
         ["RayVersionDrift"],
@@ -256,6 +265,142 @@ CASES = {
     ),
     "an unavailable source": Case(
         NODES + series("source_state", "1x90", source="kernel", state="unavailable")
+    ),
+    **{
+        f"one scrape of a job's {cause}": Case(
+            node(values=born(1, lasts=0)) + incident(cause, lasts=0) + job_incident(cause, lasts=0),
+            [cause.alert],
+            minute=T + 8,
+        )
+        for cause in {cause.alert: cause for cause in ALERTING_ALONE}.values()
+    },
+    "a crash names its job, workload, signal and code": Case(
+        CRASH
+        + job_incident("native_crash", workload="Trainer", signal="SIGSEGV", where="a.py:3 in f", pod="p"),
+        ["RayWorkerCrashed"],
+        f"{CRASHED} Job train-a. Workload Trainer. Signal SIGSEGV. At a.py:3 in f.",
+        {**ON_A, **OF_A, "cause": "native_crash"},
+        job="train-a",
+        report="i1",
+    ),
+    "two jobs crash on one node": Case(
+        CRASH + job_incident("native_crash") + job_incident("native_crash", "train-b", name="i2"),
+        ["RayWorkerCrashed", "RayWorkerCrashed"],
+    ),
+    "many trials of one job crash": Case(
+        CRASH
+        + [s for n in range(9) for s in job_incident("native_crash", name=n, later=n, workload=f"t{n}")],
+        ["RayWorkerCrashed"],
+        f"{CRASHED} Job train-a. Workload t8.",
+        {**ON_A, **OF_A, "cause": "native_crash"},
+        job="train-a",
+        report="8",
+    ),
+    "a driver on another node reports its worker's crash": Case(
+        CRASH
+        + job_incident("native_crash", signal="SIGSEGV")
+        + incident("native_crash", B)
+        + job_incident("native_crash", ip=B, name="i2", origin_ip=A),
+        ["RayWorkerCrashed"],
+        f"{CRASHED} Job train-a. Signal SIGSEGV.",
+        {**ON_A, **OF_A, "cause": "native_crash"},
+        job="train-a",
+        report="i1",
+    ),
+    **{
+        f"a job called {name} is asked for by Ray's id": Case(
+            CRASH + job_incident("native_crash", name),
+            ["RayWorkerCrashed"],
+            f"{CRASHED} Job {name}.",
+            {**ON_A, **OF_A, "ray_job": name, "cause": "native_crash"},
+            job="02000000",
+            report="i1",
+        )
+        for name in ("my_job~0a1b2c", "a; touch b", "--json")
+    },
+    "an incident whose job is learnt later": Case(
+        CRASH
+        + job_incident("native_crash", "02000000", lasts=0)
+        + job_incident("native_crash", minute=T + 1, later=-59.999),
+        ["RayWorkerCrashed"],
+    ),
+    "an error that the job may handle": Case(NODES + job_incident("device_oom", state="may_be_handled")),
+    "a failure that the job then outlives": Case(
+        NODES
+        + incident("collective_timeout")
+        + job_incident("collective_timeout", lasts=0)
+        + job_incident("collective_timeout", minute=T + 1, later=-59.999, state="recovered")
+    ),
+    "a failure whose own series was dropped, after an error that was handled": Case(
+        NODES + incident("device_oom") + job_incident("device_oom", minute=T - 2, state="recovered"),
+        ["RayWorkerOutOfMemory"],
+    ),
+    "many handled errors and one failure are no loop": Case(
+        NODES
+        + repeats("device_oom", "0x57 20 40 61x30")
+        + series("quiet_incidents_total", "_x58 20 40 60x30", cause="device_oom"),
+        ["RayWorkerOutOfMemory"],
+    ),
+    "one job's crash loop beside another's crash": Case(
+        NODES
+        + repeats("native_crash", "0x57 2 4 6x30")
+        + job_incident("native_crash", count=5)
+        + job_incident("native_crash", "train-b", name="i2", team="b"),
+        ["RayWorkerCrashLoop", "RayWorkerCrashed", "RayWorkerCrashed"],
+        f"native_crash has struck node-a ({A}) 6 times in 10 minutes. Job train-a.",
+        {**ON_A, **OF_A, "cause": "native_crash"},
+        job="train-a",
+        report="i1",
+    ),
+    "a hardware fault stays the host's, and names the job that it hit": Case(
+        NODES + incident("device_hardware_fault") + job_incident("device_hardware_fault"),
+        ["RayDeviceHardwareFault"],
+        f"A device on node-a ({A}) has a hardware fault or is missing. Job train-a.",
+        {**ON_A, "cause": "device_hardware_fault"},
+        job="train-a",
+        report="i1",
+    ),
+    "a job's late rank": Case(
+        STALL + rank(0, A, waits=9, **OF_A) + rank(1, B, **OF_A) + job_incident("collective_stalled"),
+        ["RayCollectiveStalled"],
+        f"Group g has waited 3m 0s for rank 1 on node-b ({B}). Job train-a.",
+        {**ON_A, **OF_A, "ip": B, "host": "node-b", "group": "g", "rank": "1", "cause": "collective_stalled"},
+        job="train-a",
+        report="i1",
+    ),
+    "a stall that is seen before the late rank's node is": Case(
+        NODES + incident("collective_stalled") + rank(0, A, waits=9), minute=T
+    ),
+    "a replica that is replaced on one node after another": Case(
+        NODES
+        + job_incident("health_check_failed", workload="app/Model", count=2)
+        + job_incident("health_check_failed", ip=B, name="i2", later=1, workload="app/Model")
+        + job_incident("health_check_failed", name="i3", workload="app/Other"),
+        ["RayReplicaUnhealthy"],
+        "Serve keeps replacing replicas whose health check fails or hangs, 3 times so far. "
+        "Job train-a. Workload app/Model.",
+        {"SessionName": "s", **OF_A, "workload": "app/Model", "cause": "health_check_failed"},
+        job="train-a",
+        report="i2",
+    ),
+    "three deployments that each lose one replica": Case(
+        NODES
+        + repeats("health_check_failed", "0x57 1 2 3x30")
+        + [s for name in "abc" for s in job_incident("health_check_failed", name=name, workload=name)]
+    ),
+    "replaced replicas whose own series were dropped": Case(
+        NODES + repeats("health_check_failed", "0x57 2 4 6x30"), ["RayReplicaUnhealthy"]
+    ),
+    "a SIGINT from outside, while Ray stops idle workers": Case(
+        NODES
+        + incident("interrupted")
+        + signalled("external")
+        + signalled("ray")
+        + signalled("unknown", "SIGTERM")
+        + signalled("external", "SIGKILL"),
+        ["RayUnexpectedSignal"],
+        f"A process on node-a ({A}) was interrupted. SIGINT, sender: external.",
+        {**ON_A, "cause": "interrupted"},
     ),
     "a container killed whole": Case(
         node(values="1x59 stale", namespace="n", pod="p")
@@ -287,6 +432,12 @@ def expected_alert(case):
     variables = {"var-SessionName": case.labels.get("SessionName"), "var-Node": case.labels.get("ip")}
     query = urlencode({name: value for name, value in variables.items() if value})
     notes = {"summary": case.summary, "dashboard_url": f"{board}&{query}".rstrip("&")}
+    if case.fires[0] not in ("RayCollectiveSetupSlow", "RayVersionDrift", "RayvitalsDown"):
+        notes["summary"] += " Run: rayvitals explain --cluster" + (f" --job {case.job}" if case.job else "")
+    if "report_url" in rule["annotations"]:
+        notes["report_url"] = "http://localhost:8265/#/logs"
+        if case.report:
+            notes["report_url"] += f"/viewer?nodeId=ab12&fileName=rayvitals%2Fincident-{case.report}.txt"
     return {
         "exp_labels": {**case.labels, "severity": rule["labels"]["severity"]},
         "exp_annotations": {**rule["annotations"], **notes},
@@ -298,9 +449,12 @@ def test_exactly_the_right_alerts_fire(name, tmp_path):
     case = CASES[name]
     when = f"{case.minute}m"
     firing = {
-        "expr": 'group by (alertname) (ALERTS{alertstate="firing"})',
+        "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
         "eval_time": when,
-        "exp_samples": [{"labels": f'{{alertname="{alert}"}}', "value": 1} for alert in case.fires],
+        "exp_samples": [
+            {"labels": f'{{alertname="{alert}"}}', "value": count}
+            for alert, count in Counter(case.fires).items()
+        ],
     }
     test = {"interval": "1m", "input_series": case.series, "promql_expr_test": [firing]}
     if case.summary:
@@ -314,7 +468,11 @@ def test_every_alert_has_a_case_that_fires():
 
 
 def test_every_cause_has_an_alert_or_is_meant_to_have_none():
-    assert {cause for cause in Cause if not cause.alert} == {"application_error", "collective_peer_lost"}
+    the_jobs_own = {"application_error", "dependency_broken"}
+    consequences = {"collective_peer_lost", "object_lost"}
+    only_in_logs = {"ray_start_failed", "collective_hang", "worker_stalled", "unschedulable"}
+    silent = {cause for cause in Cause if not cause.alert} - {"health_check_failed"}
+    assert silent == the_jobs_own | consequences | only_in_logs
 
 
 def test_the_docs_list_each_cause_beside_its_alert():

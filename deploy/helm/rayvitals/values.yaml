@@ -2,6 +2,10 @@
 # own release name, such as `release: prometheus`.
 labels: {}
 
+# Ray's dashboard as a browser reaches it. Alerts and boards link to each incident's report there.
+# {cluster} stands for the RayCluster's name, as in https://{cluster}.ray.example.com.
+rayDashboardUrl: http://localhost:8265
+
 podMonitor:
   enabled: true
   # Where Ray's pods run. Empty means the release's namespace.
@@ -18,6 +22,9 @@ rules:
   # The bases of the links in alerts. runbookUrl is where docs/ is published.
   grafanaUrl: http://localhost:3000
   runbookUrl: docs
+  # The `namespace` label of the alerts. An AlertmanagerConfig sees only alerts with its own namespace.
+  # Empty means the release's namespace.
+  alertNamespace: ""
 
 boards:
   enabled: true

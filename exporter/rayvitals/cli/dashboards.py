@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from rayvitals.dashboards import SetupError
-from rayvitals.dashboards.folder import Links, planned_files, write_changed
+from rayvitals.dashboards.folder import CLUSTER, Links, planned_files, write_changed
 
 # Prometheus reads an annotation as a template, so a brace in one would be code.
 _URL = re.compile(r"https?://[^\s{}?#/][^\s{}?#]*")
@@ -30,6 +30,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="Grafana's address, for links in alerts (default: Ray's setting, else http://localhost:3000)",
     )
     parser.add_argument(
+        "--ray-dashboard-url",
+        metavar="URL",
+        type=_ray_dashboard_url,
+        default=Links.ray_dashboard,
+        help=f"Ray's dashboard as a browser reaches it, for links to reports; {CLUSTER} stands for a "
+        "KubeRay cluster's name (default: %(default)s)",
+    )
+    parser.add_argument(
         "--runbook-url",
         metavar="URL",
         type=_url,
@@ -40,7 +48,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     # Not resolved: session_latest must stay in the paths that Grafana is given.
     root = Path(os.path.abspath(os.path.expanduser(args.dir)))
-    links = Links(args.grafana_url or _rays_grafana() or Links.grafana, args.runbook_url or Links.runbooks)
+    grafana = args.grafana_url or _rays_grafana() or Links.grafana
+    links = Links(grafana, args.runbook_url or Links.runbooks, args.ray_dashboard_url)
     try:
         changed = write_changed(planned_files(root, args.ray_board, links, os.environ))
     except (SetupError, OSError) as error:
@@ -62,6 +71,16 @@ def run(args: argparse.Namespace) -> int:
 def _rays_grafana() -> str | None:
     hosts = (os.environ.get(name, "") for name in ("RAY_GRAFANA_IFRAME_HOST", "RAY_GRAFANA_HOST"))
     return next((host.rstrip("/") for host in hosts if _URL.fullmatch(host)), None)
+
+
+def _ray_dashboard_url(text: str) -> str:
+    # An address copied from the browser ends in one of the dashboard's own pages.
+    base = text.partition("#")[0].rstrip("/")
+    if not _URL.fullmatch(base.replace(CLUSTER, "name")) or re.search(r'["\\]', base):
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not an http(s) address without a query, spaces, quotes or stray braces"
+        )
+    return base
 
 
 def _url(text: str) -> str:

@@ -15,14 +15,23 @@ from rayvitals.dashboards.ray_boards import DEFAULT_BOARD, installed_boards, rea
 
 PACKAGE = Path(__file__).parent
 BUILT = PACKAGE / "built"
+CLUSTER = "{cluster}"
 
 
 @dataclass(frozen=True)
 class Links:
-    """The bases of the links in alerts. The defaults are those in the built rules."""
+    """The bases of the links in alerts and boards. The defaults are those in the built files."""
 
     grafana: str = "http://localhost:3000"
     runbooks: str = "docs"
+    #: May hold CLUSTER, where one Prometheus watches several KubeRay clusters.
+    ray_dashboard: str = "http://localhost:8265"
+
+    def to_reports(self, built: str, cluster: str) -> str:
+        """Points the report links in a built text at the user's Ray. `cluster` is how that text names it."""
+        return built.replace(
+            f"{Links.ray_dashboard}/#/", f"{self.ray_dashboard.replace(CLUSTER, cluster)}/#/"
+        )
 
 
 def planned_files(
@@ -31,7 +40,7 @@ def planned_files(
     """Reads and checks everything, so that an error leaves the folder as it was. `root` is absolute."""
     _refuse_grafanas_own_folder(root)
     grafana, prometheus = root / "grafana", root / "prometheus"
-    files = _boards(root, ray_board)
+    files = _boards(root, ray_board, links)
     files[grafana / "provisioning/dashboards/default.yml"] = provisioning.board_provider(
         grafana / "dashboards"
     )
@@ -79,7 +88,7 @@ def _refuse_grafanas_own_folder(root: Path) -> None:
             )
 
 
-def _boards(root: Path, ray_board: Path | None) -> dict[Path, str]:
+def _boards(root: Path, ray_board: Path | None, links: Links) -> dict[Path, str]:
     folder = root / "grafana/dashboards"
     # A running head made its boards from its own settings, which this shell may lack.
     written_by_ray = (root.resolve().parent / "logs").is_dir() and (folder / DEFAULT_BOARD).exists()
@@ -93,10 +102,14 @@ def _boards(root: Path, ray_board: Path | None) -> dict[Path, str]:
             "the Ray installed here cannot make its default board. Install ray[default], or pass "
             f"--ray-board with {DEFAULT_BOARD} from metrics/grafana/dashboards in a head's session folder."
         )
-    rows = json.loads((BUILT / "ray-rows.json").read_bytes())
+    rows = json.loads(_built_board(BUILT / "ray-rows.json", links))
     boards[DEFAULT_BOARD] = json.dumps(with_our_rows(default, rows), indent=2) + "\n"
-    boards |= {path.name: path.read_text(encoding="utf-8") for path in sorted(BUILT.glob("rayvitals-*.json"))}
+    boards |= {path.name: _built_board(path, links) for path in sorted(BUILT.glob("rayvitals-*.json"))}
     return {folder / name: text for name, text in boards.items()}
+
+
+def _built_board(path: Path, links: Links) -> str:
+    return links.to_reports(path.read_text(encoding="utf-8"), "${__data.fields.ray_io_cluster}")
 
 
 def _rules(links: Links) -> str:
@@ -105,4 +118,6 @@ def _rules(links: Links) -> str:
         for notes in (rule["annotations"] for rule in group["rules"] if "alert" in rule):
             notes["dashboard_url"] = links.grafana + notes["dashboard_url"].removeprefix(built.grafana)
             notes["runbook_url"] = links.runbooks + notes["runbook_url"].removeprefix(built.runbooks)
+            if "report_url" in notes:
+                notes["report_url"] = links.to_reports(notes["report_url"], "{{ $labels.ray_io_cluster }}")
     return provisioning.as_yaml(rules)

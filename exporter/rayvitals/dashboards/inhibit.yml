@@ -1,4 +1,5 @@
 # Add these to alertmanager.yml, so that one root cause is one page.
+# One job's failure does not hide another's, unless their node is at fault.
 # No warning hides a critical alert, and nothing hides the alert that says why a node was lost.
 inhibit_rules:
   # Broken hardware explains whatever else fails on its host.
@@ -16,11 +17,11 @@ inhibit_rules:
   # The crash has paged already; that it repeats is no news.
   - source_matchers: ['alertname="RayCollectiveCrashed"']
     target_matchers: ['alertname="RayWorkerCrashLoop"']
-    equal: [ray_io_cluster, SessionName, cause]
+    equal: [ray_io_cluster, SessionName, cause, ray_job]
 
   - source_matchers: ['alertname="RayWorkerCrashLoop"']
     target_matchers: ['alertname=~"Ray.+"', 'severity="warning"']
-    equal: [ray_io_cluster, SessionName, ip, cause]
+    equal: [ray_io_cluster, SessionName, ip, cause, ray_job]
 
   - source_matchers: ['alertname="RayNodeLost"']
     target_matchers:
@@ -32,11 +33,24 @@ inhibit_rules:
     equal: [ray_io_cluster, SessionName, ip]
 
   # The other ranks wait for the one that died.
-  - source_matchers: ['alertname=~"RayCollectiveCrashed|RayDeviceHardwareFault|RayWorkerCrashLoop"']
+  - source_matchers: ['alertname=~"RayCollectiveCrashed|RayWorkerCrashLoop"']
+    target_matchers: ['alertname="RayCollectiveStalled"']
+    equal: [ray_io_cluster, SessionName, ip, ray_job]
+
+  - source_matchers: ['alertname=~"RayCollectiveCrashed|RayDeviceHardwareFault|RayWorkerCrashLoop"', 'ray_job=""']
     target_matchers: ['alertname="RayCollectiveStalled"']
     equal: [ray_io_cluster, SessionName, ip]
 
   # Then they give up, on whichever node they run.
-  - source_matchers: ['alertname=~"RayCollectiveCrashed|RayCollectiveStalled|RayNodeLost"']
+  - source_matchers: ['alertname=~"RayCollectiveCrashed|RayCollectiveStalled"']
+    target_matchers: ['alertname="RayCollectiveSetupFailed"']
+    equal: [ray_io_cluster, SessionName, ray_job]
+
+  # Where either alert names no job, the session is all that joins them.
+  - source_matchers: ['alertname=~"RayCollectiveCrashed|RayCollectiveStalled|RayNodeLost"', 'ray_job=""']
     target_matchers: ['alertname=~"RayCollectiveSetupFailed|RayCollectiveSetupSlow"']
+    equal: [ray_io_cluster, SessionName]
+
+  - source_matchers: ['alertname=~"RayCollectiveCrashed|RayCollectiveStalled"']
+    target_matchers: ['alertname=~"RayCollectiveSetupFailed|RayCollectiveSetupSlow"', 'ray_job=""']
     equal: [ray_io_cluster, SessionName]

@@ -22,12 +22,20 @@ UP_HELP = "Whether the rayvitals agent on this node is running."
 
 _NAME = re.compile(r"rayvitals_[a-z0-9_]+")
 _LABEL = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
+#: The first release's bridge refuses a digit in a label's name, so digits travel as words.
+_DIGITS = ("_ZERO_", "_ONE_", "_TWO_", "_THREE_", "_FOUR_", "_FIVE_", "_SIX_", "_SEVEN_", "_EIGHT_", "_NINE_")
+_TO_WORDS = {ord(str(digit)): word for digit, word in enumerate(_DIGITS)}
+_DIGIT_WORD = re.compile("|".join(_DIGITS))
 
 
 def encode_snapshot(labels: dict[str, str], metrics: Iterable["Metric"]) -> bytes:
     """One line, which an older release's bridge may have to read. It adds `labels` to every series."""
-    listed = [(m.name, m.type, m.documentation, [sample[:3] for sample in m.samples]) for m in metrics]
+    listed = [(m.name, m.type, m.documentation, [_spelt(*s[:3]) for s in m.samples]) for m in metrics]
     return SNAPSHOT_PREFIX + json.dumps([labels, listed], separators=(",", ":")).encode() + b"\n"
+
+
+def _spelt(name: str, labels: dict[str, str], value: float) -> tuple[str, dict[str, str], float]:
+    return name, {label.translate(_TO_WORDS): text for label, text in labels.items()}, value
 
 
 class Bridge:
@@ -99,4 +107,8 @@ def _checked_name(name: str) -> str:
 def _checked_labels(labels: dict[str, str]) -> dict[str, str]:
     if not all(_LABEL.fullmatch(name) and value.isprintable() for name, value in labels.items()):
         raise ValueError(labels)
-    return labels
+    return {_DIGIT_WORD.sub(_as_digit, name): value for name, value in labels.items()}
+
+
+def _as_digit(word: re.Match[str]) -> str:
+    return str(_DIGITS.index(word[0]))

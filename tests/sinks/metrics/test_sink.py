@@ -90,7 +90,7 @@ def test_a_busy_node_stays_within_300_series_and_flat(metrics):
         cause, state = causes[turn % 5], ("ok", "failed")[turn % 2]
         device = {"time": T, "process": worker(), "vendor": Vendor.NVIDIA, "device": str(turn % 8)}
         events = [
-            report(cause=cause),
+            report(f"i{turn}", cause=cause),
             replace(routine_exit(), routine=list(Routine)[turn % len(Routine)]),
             ev.WorkerExited(time=T, process=worker(), cause=cause),
             ev.DeviceInitTimed(**device, seconds=1, cause=Cause.DEVICE_BUSY if turn % 2 else None),

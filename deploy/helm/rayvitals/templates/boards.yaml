@@ -9,7 +9,8 @@
 {{- with .Values.boards.rayBoard }}
 {{- $_ := set $boards "rayvitals-ray-default" . }}
 {{- end }}
-{{- range $name, $json := $boards }}
+{{- range $name, $text := $boards }}
+{{- $json := include "rayvitals.reports" (dict "root" $ "text" $text "cluster" "${__data.fields.ray_io_cluster}") }}
 ---
 apiVersion: v1
 kind: ConfigMap

@@ -17,6 +17,23 @@ INCIDENTS = Definition("rayvitals_incidents_total", "Failures, by cause.", ("cau
 LAST_INCIDENT = Definition(
     "rayvitals_last_incident_timestamp_seconds", "When a cause last struck.", ("cause", "role")
 )
+QUIET_INCIDENTS = Definition(
+    "rayvitals_quiet_incidents_total",
+    "Root incidents that the job might handle, or that only passed on a worker's failure.",
+    ("cause",),
+)
+INCIDENT = Definition(
+    "rayvitals_incident_timestamp_seconds",
+    "When a recent incident last happened.",
+    (
+        *("incident", "cause", "role", "state", "ray_job", "job_id", "ended_job"),
+        *("workload", "rank", "signal", "where", "origin_ip", "node_id"),
+    ),
+)
+INCIDENT_REPEATS = Definition(
+    "rayvitals_incident_repeats", "How often a recent incident has happened again.", ("incident",)
+)
+JOBS = Definition("rayvitals_jobs_total", "Jobs that ended, and why.", ("status", "cause"))
 SIGNALS = Definition(
     "rayvitals_signals_received_total",
     "Signals that Ray's processes received.",
@@ -65,6 +82,6 @@ SOURCE_STATE = Definition(
 DROPPED = Definition("rayvitals_dropped_total", "Things given up at a cap.", ("kind",))
 
 #: Worked out at each reading.
-DERIVED = (WORLD_SIZE, MEMBER, WAITING_SINCE, NODE_INFO, SOURCE_STATE, UP)
+DERIVED = (INCIDENT, INCIDENT_REPEATS, WORLD_SIZE, MEMBER, WAITING_SINCE, NODE_INFO, SOURCE_STATE, UP)
 #: All the others, which are built up from events and carried over a restart.
 KEPT = tuple(each for each in globals().values() if isinstance(each, Definition) and each not in DERIVED)

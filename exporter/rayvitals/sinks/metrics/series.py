@@ -49,11 +49,13 @@ class Series:
     def __init__(self, definition: Definition) -> None:
         self.definition = definition
         self.values: dict[tuple[str, ...], list[float]] = {}
+        #: For some keys, labels beyond the definition's: those of a job.
+        self.more_labels: dict[tuple[str, ...], dict[str, str]] = {}
 
     def at(self, *labels: object) -> list[float]:
         """The cells of one series, which starts at zero."""
         names = self.definition.labels
-        key = tuple(_shaped(name, value) for name, value in zip(names, labels, strict=True))
+        key = tuple(shaped(name, value) for name, value in zip(names, labels, strict=True))
         if key not in self.values and len(self.values) >= self.definition.limit:
             key = tuple(OTHER if name in _SHAPES else value for name, value in zip(names, key, strict=True))
         buckets = self.definition.buckets
@@ -65,6 +67,14 @@ class Series:
     def set(self, *labels: object, value: float) -> None:
         if math.isfinite(value):
             self.at(*labels)[0] = float(value)
+
+    def put(self, labels: dict[str, str], value: float) -> None:
+        """Sets a gauge whose caller has made the labels safe, and caps their number."""
+        key = tuple(labels[name] for name in self.definition.labels)
+        self.values[key], self.more_labels[key] = [float(value)], labels
+
+    def labels_of(self, key: tuple[str, ...]) -> dict[str, str]:
+        return self.more_labels.get(key, {}) | dict(zip(self.definition.labels, key, strict=True))
 
     def observe(self, *labels: object, seconds: float) -> None:
         if math.isfinite(seconds):
@@ -93,7 +103,7 @@ class Series:
         definition = self.definition
         metric = Metric(definition.name.removesuffix("_total"), definition.help, definition.kind)
         for key, cells in sorted(self.values.items()):
-            labels = shared | dict(zip(definition.labels, key, strict=True))
+            labels = shared | self.labels_of(key)
             if not definition.buckets:
                 metric.add_sample(definition.name, labels, cells[0])
                 continue
@@ -107,7 +117,7 @@ class Series:
         return metric
 
 
-def _shaped(name: str, value: object) -> str:
+def shaped(name: str, value: object) -> str:
     text = "" if value is None else str(value)
     if text and name in _SHAPES:
         return text if text in (OTHER, UNKNOWN) or _SHAPES[name].fullmatch(text) else OTHER

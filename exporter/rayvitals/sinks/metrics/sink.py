@@ -10,11 +10,13 @@ import msgspec
 from prometheus_client import Metric
 
 from rayvitals import events as ev
-from rayvitals.causes import Cause, DeviceState, Role, SourceState
+from rayvitals.causes import Blame, Cause, DeviceState, JobStatus, Role, SourceState
 from rayvitals.node import Node
 from rayvitals.plugin import bridge
 from rayvitals.sinks.metrics import catalog
 from rayvitals.sinks.metrics.group_series import Group, GroupSeries
+from rayvitals.sinks.metrics.incident_series import IncidentSeries, Recent, State, state_of
+from rayvitals.sinks.metrics.job_labels import own_labels, safe_job
 from rayvitals.sinks.metrics.series import Definition, Series, tidy
 from rayvitals.sinks.sink import Sink
 
@@ -26,6 +28,8 @@ class _Saved:
     versions: dict[str, str]
     started: float
     buckets: dict[str, list[float]] = field(default_factory=dict)
+    incidents: list[Recent] = field(default_factory=list)
+    group_jobs: dict[str, dict[str, str]] = field(default_factory=dict)
 
 
 class Metrics(Sink):
@@ -50,6 +54,9 @@ class Metrics(Sink):
         self._lock = threading.Lock()
         self._series = _at_zero()
         self._groups = GroupSeries()
+        #: The labels of each group's job.
+        self._group_jobs: dict[str, dict[str, str]] = {}
+        self._incidents = IncidentSeries(node.node_id)
         self._versions = {"ray": tidy(node.ray_version)}
         self._sources: dict[str, SourceState] = {}
 
@@ -58,15 +65,20 @@ class Metrics(Sink):
             self._last_tick = self._monotonic()
             for event in events:
                 self._apply(event)
-            regrouped = any(isinstance(event, ev.RankChanged) for event in events)
-            if regrouped and (dropped := self._groups.trim(self._clock())):
-                self._series[catalog.DROPPED].add("group_series", amount=dropped)
+            if any(isinstance(event, ev.RankChanged) for event in events):
+                self._note_dropped("group_series", self._groups.trim(self._clock()))
+                for name in self._group_jobs.keys() - self._groups.groups.keys():
+                    del self._group_jobs[name]
+            self._note_dropped("incident_series", self._incidents.trim(self._clock()))
 
     def read(self) -> list[Series]:
         """A consistent copy of every metric that has a series."""
         info, sources, up = map(Series, (catalog.NODE_INFO, catalog.SOURCE_STATE, catalog.UP))
         with self._lock:
-            found = [series.copy() for series in self._series.values()] + self._groups.read(self._clock())
+            found = [series.copy() for series in self._series.values()]
+            found += self._groups.read(self._clock()) + self._incidents.read(self._clock())
+            members = next(series for series in found if series.definition is catalog.MEMBER)
+            members.more_labels = {key: self._group_jobs.get(key[0], {}) for key in members.values}
             versions = map(self._versions.get, catalog.VERSIONED)
             info.set(self._node.node_id, self._node.host, *versions, value=1)
             for source, state in self._sources.items():
@@ -82,7 +94,8 @@ class Metrics(Sink):
         with self._lock:
             rows = {each.name: list(series.values.items()) for each, series in self._series.items()}
             buckets = {each.name: list(each.buckets) for each in self._series if each.buckets}
-            saved = _Saved(rows, list(self._groups.groups.values()), self._versions, self.started, buckets)
+            groups, incidents = list(self._groups.groups.values()), list(self._incidents.recent.values())
+            saved = _Saved(rows, groups, self._versions, self.started, buckets, incidents, self._group_jobs)
             return msgspec.to_builtins(saved, str_keys=True)
 
     def restore(self, saved: Any) -> list[str]:
@@ -104,6 +117,8 @@ class Metrics(Sink):
                 lost.append(name)
         with self._lock:
             self._series, self._groups, self.started = restored, GroupSeries(state.groups), state.started
+            self._incidents = IncidentSeries(self._node.node_id, state.incidents)
+            self._group_jobs = state.group_jobs
             self._versions |= state.versions
         return lost
 
@@ -121,12 +136,14 @@ class Metrics(Sink):
                 series[catalog.EXITS].add(outcome, event.routine or event.cause or Cause.UNKNOWN)
             case ev.SignalCounted(seen=seen):
                 series[catalog.SIGNALS].add(seen.signal, event.process.component, seen.sender_kind)
-            case ev.IncidentReported(incident=incident):
-                # The timestamp is set even when nothing is added, so that a corrected cause alerts.
-                labels = (incident.cause, incident.role)
-                series[catalog.INCIDENTS].add(*labels, amount=event.added)
-                last, when = series[catalog.LAST_INCIDENT], incident.last_time or incident.time or event.time
-                last.set(*labels, value=max(last.at(*labels)[0], when))
+            case ev.IncidentReported():
+                self._note_incident(event)
+            case ev.JobChanged(status=JobStatus.FAILED):
+                series[catalog.JOBS].add(event.status, event.cause or Cause.UNKNOWN)
+                if event.incident_id:
+                    self._incidents.ended_job(event.incident_id, event.time)
+            case ev.JobChanged() if event.status is not JobStatus.RUNNING:
+                series[catalog.JOBS].add(event.status, "none")
             case ev.DeviceInitTimed():
                 outcome = "failed" if event.cause else "ok"
                 series[catalog.DEVICE_INIT_SECONDS].observe(event.vendor, outcome, seconds=event.seconds)
@@ -140,6 +157,7 @@ class Metrics(Sink):
                     series[catalog.DEVICES].set(event.vendor, state, value=event.counts.get(state, 0))
             case ev.RankChanged():
                 self._groups.change(event)
+                self._note_group_job(event)
                 over = event.state in (ev.RankState.OK, ev.RankState.FAILED)
                 if over and event.phase and event.seconds is not None:
                     setups = series[catalog.SETUP_SECONDS]
@@ -155,6 +173,34 @@ class Metrics(Sink):
                     self._sources[event.source] = event.state
             case ev.Dropped():
                 series[catalog.DROPPED].add(event.kind, amount=event.count)
+
+    def _note_incident(self, event: ev.IncidentReported) -> None:
+        incident, series = event.incident, self._series
+        cause, labels = incident.cause, (incident.cause, incident.role)
+        self._incidents.report(event)
+        series[catalog.INCIDENTS].add(*labels, amount=event.added)
+        is_failure = state_of(incident) is State.FAILURE
+        if incident.role is Role.ROOT and (incident.origin or not is_failure) and event.added:
+            series[catalog.QUIET_INCIDENTS].add(cause, amount=event.added)
+        # Rules alert on this timestamp, and hold it against this host. It is set even when nothing
+        # is added, so that a corrected cause alerts.
+        elsewhere = incident.origin is not None and incident.origin.node not in (None, self._node.ip)
+        other_hosts_fault = elsewhere and cause.blame is Blame.HOST
+        if incident.role is Role.CASCADE or not cause.alert or (is_failure and not other_hosts_fault):
+            last, when = series[catalog.LAST_INCIDENT], incident.last_time or incident.time or event.time
+            last.set(*labels, value=max(last.at(*labels)[0], when))
+
+    def _note_group_job(self, event: ev.RankChanged) -> None:
+        process = event.process
+        if job := process.submission_id or process.job_id:
+            self._group_jobs[tidy(event.group[:32])] = {
+                "ray_job": safe_job(job),
+                **own_labels(process.labels),
+            }
+
+    def _note_dropped(self, kind: str, count: int) -> None:
+        if count:
+            self._series[catalog.DROPPED].add(kind, amount=count)
 
     def _note_lost(self, event: ev.NodeLost) -> None:
         lost = self._series[catalog.NODE_LOST]

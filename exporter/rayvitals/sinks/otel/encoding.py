@@ -22,6 +22,7 @@ from rayvitals.diagnosis.identifiers import digest
 from rayvitals.events import IncidentReported
 from rayvitals.masking import printable
 from rayvitals.node import Node
+from rayvitals.sinks.metrics.incident_series import State, state_of
 from rayvitals.sinks.metrics.series import Series
 from rayvitals.sinks.metrics.sink import Metrics
 from rayvitals.sinks.otel.delivery import COMPLAINTS, first_module
@@ -96,7 +97,8 @@ class Encoder:
         incident, context = report.incident, trace.INVALID_SPAN_CONTEXT
         if incident.trace_id:
             context = self._context(valid_trace_id(incident.trace_id))
-        severity = "ERROR" if incident.role is Role.ROOT and not incident.recovered else "WARN"
+        is_failure = incident.role is Role.ROOT and state_of(incident) is State.FAILURE
+        severity = "ERROR" if is_failure else "WARN"
         fields = {
             "timestamp": _nanoseconds(incident.last_time or incident.time or report.time),
             "observed_timestamp": time.time_ns(),
@@ -119,7 +121,7 @@ def _metric(series: Series, labels: dict[str, str], start: int, now: int) -> Any
     from opentelemetry.sdk.metrics import export
 
     definition = series.definition
-    rows = [(labels | dict(zip(definition.labels, key, strict=True)), v) for key, v in series.values.items()]
+    rows = [(labels | series.labels_of(key), cells) for key, cells in series.values.items()]
     cumulative = export.AggregationTemporality.CUMULATIVE
     data: Any
     if definition.kind == "histogram":

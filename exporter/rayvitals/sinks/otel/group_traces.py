@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from rayvitals.causes import Cause, Phase
 from rayvitals.diagnosis.identifiers import group_trace_id
 from rayvitals.events import RankChanged, RankState
-from rayvitals.sinks.otel.records import Span, process_attributes, valid_trace_id
+from rayvitals.sinks.otel.records import Span, job_attributes, process_attributes, valid_trace_id
 
 #: How long the root span stays open for a model wrap that may never come.
 WRAP_WAIT_SECONDS = 120.0
@@ -98,6 +98,7 @@ def _group_attributes(event: RankChanged) -> dict[str, object]:
         "rayvitals.collective.group": event.group,
         "rayvitals.collective.world_size": event.world_size,
         "rayvitals.collective.backend": event.backend,
+        **job_attributes(event.process),
     }
 
 

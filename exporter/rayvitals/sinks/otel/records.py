@@ -39,8 +39,17 @@ def process_attributes(process: ev.Process | Incident) -> dict[str, object]:
         "process.pid": process.pid,
         "ray.component": process.component,
         "ray.worker.id": process.worker_id,
-        "ray.job.id": process.job_id,
         "ray.worker.name": process.name,
+        **job_attributes(process),
+    }
+
+
+def job_attributes(process: ev.Process | Incident) -> dict[str, object]:
+    return {
+        "ray.job.id": process.job_id,
+        "ray.job.submission_id": process.submission_id,
+        "rayvitals.workload": process.workload,
+        **{f"ray.job.metadata.{key}": value for key, value in process.labels.items()},
     }
 
 
@@ -101,6 +110,8 @@ def incident_attributes(incident: Incident) -> Attributes:
         "rayvitals.incident.certainty": incident.certainty,
         "rayvitals.incident.count": incident.count,
         "rayvitals.incident.recovered": incident.recovered,
+        "rayvitals.incident.may_be_handled": incident.may_be_handled,
+        "rayvitals.incident.where": incident.where,
         "rayvitals.incident.advice": incident.advice,
         "rayvitals.incident.evidence": tuple(f"{each.source}: {each.text}" for each in incident.evidence),
         "rayvitals.collective.group": incident.group,
