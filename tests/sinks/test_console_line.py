@@ -34,6 +34,7 @@ def test_a_failure_is_one_line_in_its_workers_file_or_else_the_nodes(say):
         {"role": Role.CASCADE},
         {"cause": Cause.APPLICATION_ERROR},
         {"component": Component.DRIVER},
+        {"cause": Cause.DEVICE_OOM, "may_be_handled": True},
     ],
 )
 def test_repeats_cascades_and_what_ray_shows_itself_add_no_line(say, fields):
@@ -49,3 +50,9 @@ def test_text_from_a_log_stays_one_short_harmless_line(say):
 def test_a_link_in_the_log_folder_is_not_followed(say, tmp_path):
     (tmp_path / "link.err").symlink_to(tmp_path / "worker.err")
     assert say(pid=101) == {}
+
+
+def test_a_submitted_drivers_crash_is_told_in_its_own_jobs_log(say, tmp_path):
+    (tmp_path / "job-driver-a.log").touch()
+    said = say(component=Component.DRIVER, submission_id="a")
+    assert said == {"job-driver-a.log": "rayvitals: killed: It died."}

@@ -1,12 +1,16 @@
-from rayvitals.causes import Cause, Component, Role
+import os
+
+from rayvitals.causes import Cause, Component, JobStatus, Role
+from rayvitals.events import JobChanged
 from rayvitals.incident import Evidence
-from rayvitals.sinks.termination_log import TerminationLog
+from rayvitals.sinks.termination_log import RELATED_SECONDS, TerminationLog
 from tests.explain.journal_builder import Journal, report_of
-from tests.sinks.sample_events import T, report
+from tests.harness.waiting import wait_for
+from tests.sinks.sample_events import Clock, T, report
 
 
 def left_behind(path, events):
-    sink = TerminationLog(path)
+    sink = TerminationLog(path, Clock())
     for event in events:
         sink.handle([event])
     sink.close(30)
@@ -50,3 +54,33 @@ def test_the_root_is_the_one_that_explain_chooses(tmp_path):
     journal.incident("lost", Cause.NODE_LOST, 240, component=Component.RAYLET, signal="SIGKILL")
     assert report_of(journal).cause == "node_lost"
     assert left_behind(tmp_path / "log", journal.records[1:]).startswith(b"rayvitals: node_lost: ")
+
+
+def test_a_verdict_is_taken_back_once_it_is_too_old_to_explain_the_containers_end(tmp_path):
+    (path := tmp_path / "log").touch()
+    sink = TerminationLog(path, clock := Clock())
+    sink.handle([report()])
+    wait_for(path.read_bytes, "the verdict")
+    clock.now += RELATED_SECONDS + 9
+    sink.handle([])
+    sink.close(30)
+    assert path.read_bytes() == b""
+
+
+def test_a_restarted_agent_takes_back_an_old_verdict_but_not_what_the_job_wrote(tmp_path):
+    path = tmp_path / "log"
+    for text, age, left in (("rayvitals: x", 400, ""), ("rayvitals: x", 9, None), ("The job's", 400, None)):
+        path.write_text(text)
+        os.utime(path, (T - age, T - age))
+        sink = TerminationLog(path, Clock())
+        sink.handle([])
+        sink.close(30)
+        assert path.read_text() == (text if left is None else left)
+
+
+def test_what_a_job_handled_or_outlived_is_no_verdict(tmp_path):
+    (tmp_path / "log").touch()
+    assert left_behind(tmp_path / "log", [report(cause=Cause.DEVICE_OOM, may_be_handled=True)]) == b""
+    succeeded = JobChanged(time=T + 9, started=T, submission_id="a", status=JobStatus.SUCCEEDED)
+    assert left_behind(tmp_path / "log", [report(submission_id="a"), succeeded]) == b""
+    assert b"job=b" in left_behind(tmp_path / "log", [report(submission_id="b"), succeeded])

@@ -156,3 +156,9 @@ def test_a_crash_loop_is_one_row_with_its_true_count():
 def test_a_hosts_faults_are_not_folded_into_another_hosts():
     nodes = [Journal(n).incident(f"full{n}", Cause.DISK_FULL, workload="save") for n in (1, 2)]
     assert sorted(each.host for each in report_of(*nodes).incidents) == ["node-1", "node-2"]
+
+
+def test_an_incident_takes_its_owner_from_the_jobs_record_on_another_node():
+    head = Journal(1).job("train", "running", labels={"team": "ads"})
+    [incident] = report_of(head, Journal(2).incident("crash", Cause.NATIVE_CRASH)).incidents
+    assert (incident.submission_id, incident.labels) == ("train", {"team": "ads"})

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from rayvitals.causes import JobStatus
@@ -100,6 +100,14 @@ class JobIndex:
 
     def key_of(self, incident: Incident) -> JobKey | None:
         return self.key(incident.session, incident.submission_id, incident.job_id)
+
+    def with_owner(self, incident: Incident) -> Incident:
+        """A worker's node may know only Ray's id of the job."""
+        if (key := self.key_of(incident)) is None:
+            return incident
+        recorded = (record.change.labels for record in self.records.get(key, ()))
+        labels = incident.labels or next(filter(None, recorded), {})
+        return replace(incident, submission_id=key.submission_id, labels=labels)
 
     def sort(self, incidents: Iterable[Incident]) -> dict[JobKey | None, list[Incident]]:
         by_job = defaultdict(list)

@@ -71,9 +71,7 @@ def conclude(history: History, consoles: Sequence[Sequence[Incident]] = ()) -> V
     link(graph, history, index)
     mark_recovered(graph, index, endings)
     for incident in graph.settled():
-        # A worker's node may know only Ray's id of the job.
-        key = index.key_of(incident)
-        graph.update(masked(replace(incident, submission_id=key.submission_id if key else None)))
+        graph.update(masked(index.with_owner(incident)))
     jobs = find_jobs(graph, index, endings, history.groups.values())
     incidents = in_order(graph.incidents.values(), jobs)
     followers = {incident.id for incident in incidents if incident.caused_by}
