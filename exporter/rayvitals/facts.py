@@ -4,8 +4,19 @@ from dataclasses import dataclass, field
 
 from typing_extensions import dataclass_transform
 
-from rayvitals.causes import Cause, Component, DeviceState, Label, Phase, Routine, SourceState, Vendor
+from rayvitals.causes import (
+    Cause,
+    Component,
+    DeviceState,
+    JobStatus,
+    Label,
+    Phase,
+    Routine,
+    SourceState,
+    Vendor,
+)
 from rayvitals.finding import CrashReport, Finding
+from rayvitals.incident import Origin
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
@@ -127,6 +138,30 @@ class Registered(ProcessFact):
 class Named(ProcessFact):
     name: str | None = None
     is_actor: bool = False
+    interactive: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Owner:
+    """The job that something belongs to."""
+
+    job_id: str | None = None
+    submission_id: str | None = None
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
+
+
+class Owned(ProcessFact):
+    owner: Owner
+    #: Ray counts the process under another job, as it does with Serve's actors and a job's supervisor.
+    overrides_ray: bool = False
+
+
+class WorkloadBegan(ProcessFact):
+    workload: str
+
+
+class StopAsked(ProcessFact):
+    """This supervisor is about to stop its job."""
 
 
 class ProcessEnded(ProcessFact):
@@ -234,6 +269,39 @@ class Error:
     #: The innermost line of the job's code that it passed through, if any.
     where: str | None = None
     finding: Finding | None = None
+    #: Set if it passes on a failure of another process.
+    origin: Origin | None = None
+    #: That failure is the death of a worker, and Ray did not mean it.
+    is_a_death: bool = False
+
+
+class JobReported(Fact):
+    """Ray's job API stored the status of a submitted job."""
+
+    owner: Owner
+    #: None while it waits to start.
+    status: JobStatus | None
+    entrypoint: str = ""
+    submitted: float | None = None
+    exit_code: int | None = None
+    #: The node that it is meant for, where several may read it.
+    node_id: str | None = None
+    #: For a failed job, the end of its output or else Ray's reason, and the exception that it ends with.
+    said: tuple[str, ...] = ()
+    error: Error | None = None
+
+
+class ReplicaUnhealthy(Fact):
+    """Serve's controller is stopping a replica, which may be on another node."""
+
+    owner: Owner
+    workload: str
+    failures: int
+    timeout: float
+    pid: int | None = None
+    worker_id: str | None = None
+    node_id: str | None = None
+    ip: str | None = None
 
 
 class DeviceFact(ProcessFact):
@@ -250,6 +318,7 @@ class ErrorRaised(DeviceFact):
     count: int = 1
     #: "device_init" if that hook saw it first.
     during: str | None = None
+    workload: str | None = None
 
 
 class DeviceInitEnded(DeviceFact):

@@ -76,4 +76,7 @@ class Incident:
     @property
     def alerts(self) -> bool:
         """Whether the cause's alert fires now. If an error ends the job, the driver's incident fires it."""
+        # A driver's exit code is its own decision, as an exception of its own is.
+        if self.cause is Cause.EXITED and self.component is Component.DRIVER:
+            return False
         return not self.may_be_handled or self.cause.blame is Blame.HOST

@@ -57,7 +57,10 @@ def test_an_upgrade_neither_doubles_nor_loses_a_record_of_the_journal(upgrade, t
     def contents(lines):
         records = [journal.decode(line) for line in lines]
         counts = {r.incident.id: r.incident.count for r in records if isinstance(r, IncidentReported)}
-        return counts, sorted(repr(r) for r in records if not isinstance(r, IncidentReported))
+        others = [r for r in records[1:] if not isinstance(r, IncidentReported)]
+        return counts, sorted(
+            (type(r).__name__, r.time, r.process.pid if "process" in vars(r) else 0) for r in others
+        )
 
     path, lines = tmp_path / f"journal-{NODE.node_id}.jsonl", JOURNAL.splitlines(True)
     path.write_bytes(b"".join(lines[: len(lines) - unwritten_lines]))

@@ -160,7 +160,8 @@ def _run(loop: Loop, node: Node, stop: threading.Event) -> bool:
 
 def _worth_waiting(state: State, waited: float, node: Node) -> bool:
     left = {process.component for process in state.processes.values()} if node.raylet_pid else set()
-    busy = Component.WORKER in left or state.verdict_due or state.settle_due
+    exiting = node.raylet_pid and any(driver.winding_down for driver in state.drivers())
+    busy = Component.WORKER in left or exiting or state.verdict_due or state.settle_due or state.outcome_due
     return bool(busy and waited < WORKERS_SECONDS) or (Component.DRIVER in left and waited < DRIVER_SECONDS)
 
 

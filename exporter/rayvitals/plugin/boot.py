@@ -52,9 +52,12 @@ def _arm_probe(component: str | None, argv: list[str]) -> None:
     if component is not None:
         from rayvitals.probe import lifetime
 
-        if not lifetime.begin(component, flags(argv)) or component != "worker":
+        if not lifetime.begin(component, flags(argv)):
             return
-    frameworks.watch()
+    if component in (None, "worker"):
+        frameworks.watch()
+    elif component == "dashboard_agent":
+        frameworks.watch(["jobs"])
 
 
 def component_of(script: str) -> str | None:

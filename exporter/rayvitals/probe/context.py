@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 from rayvitals.probe.hooks import attempt
@@ -22,6 +23,21 @@ def ray_worker() -> Any:
 def job_id() -> str | None:
     job: str | None = attempt(lambda: ray_worker().current_job_id.hex())
     return None if job == "ffffffff" else job
+
+
+def job_metadata() -> dict[str, str]:
+    return attempt(lambda: limited(ray_worker().core_worker.get_job_config().metadata)) or {}
+
+
+def limited(metadata: Mapping[str, str]) -> dict[str, str]:
+    """As much as a record holds, Ray's own keys first. Only the agent knows which are wanted."""
+    keys = sorted(metadata, key=lambda key: (not key.startswith("job_"), key))[:64]
+    return {key[:400]: str(metadata[key])[:400] for key in keys}
+
+
+def is_interactive() -> bool:
+    """IPython, and so every notebook, sets this as Python's own prompt does."""
+    return hasattr(sys, "ps1")
 
 
 def visible_devices() -> dict[str, str]:

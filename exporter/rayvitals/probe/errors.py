@@ -16,27 +16,42 @@ REMEMBERED = 256
 #: How a task is told to stop, or a generator says that it is done.
 NOT_FAILURES = (StopIteration, StopAsyncIteration)
 #: Ray's other errors only relay a failure, which is reported where it happened.
-RAYS_OWN_FAILURES = ("ObjectStoreFullError", "OutOfDiskError")
+RAYS_OWN_FAILURES = (
+    "ObjectStoreFullError",
+    "OutOfDiskError",
+    "GetTimeoutError",
+    "RaySystemError",
+    "UserCodeException",
+)
+#: The outermost frame of a script, and of `python -m`.
+PROGRAM_TOPS = ("<module>", "_run_module_as_main")
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
 def note_uncaught() -> None:
     """At a driver's exit. At a prompt, the last error is just something that was mistyped."""
     error = getattr(sys, "last_value", None)
-    if error is None or hasattr(sys, "ps1") or "_pytest" in sys.modules:
+    if error is None or context.is_interactive() or not _reached_the_top(error):
         return
     if isinstance(error, KeyboardInterrupt):
         spool.note(records.Interrupted())
     else:
-        note(error, None)
+        spool.note(_record(error, None, _repeats.hook_that_saw(chain(error)), None))
+
+
+def _reached_the_top(error: BaseException) -> bool:
+    """pytest and debuggers also leave the errors that they catch in `sys.last_value`."""
+    outermost = error.__traceback__.tb_frame if error.__traceback__ else None
+    return outermost is not None and outermost.f_back is None and outermost.f_code.co_name in PROGRAM_TOPS
 
 
 def chain(error: BaseException) -> list[BaseException]:
-    """The error, then what it was raised from or during."""
+    """The error, then what it was raised from or during. Serve hides the job's error behind its own."""
     links = [error]
     while len(links) < 10:
         last = links[-1]
-        earlier = last.__cause__ or (None if last.__suppress_context__ else last.__context__)
+        hidden = last.__suppress_context__ and stacks.users_place(stacks.raised_from(last)) is not None
+        earlier = last.__cause__ or (None if hidden else last.__context__)
         if earlier is None:
             break
         links.append(earlier)
@@ -48,8 +63,46 @@ def describe(error: BaseException, callers: FrameType | None = None) -> records.
     text = "".join(attempt(traceback.format_exception, error) or ())
     if len(text) > TEXT_HEAD + TEXT_TAIL:
         text = f"{text[:TEXT_HEAD]}\n...\n{text[-TEXT_TAIL:]}"
-    origin, where = _origin(chain(error), callers)
-    return records.Raised(type=type(origin).__name__, message=_message(origin), text=text, where=where)
+    links = chain(error)
+    origin, where = _origin(links, callers)
+    if _relays(origin):
+        # The worker's traceback is in its message, and says more than the line that called `ray.get`.
+        where = _workers_place(str(attempt(str, origin) or "")) or where
+        origin = _unwrapped(origin)
+    return records.Raised(
+        type=type(origin).__name__,
+        message=_message(origin),
+        text=text,
+        where=where,
+        relayed=any(map(_relays, links)),
+    )
+
+
+def _workers_place(text: str) -> str | None:
+    return stacks.users_place(stacks.printed_places(text))
+
+
+def _unwrapped(error: BaseException) -> BaseException:
+    """What the task itself raised."""
+    for _ in range(10):
+        if not isinstance(cause := vars(error).get("cause"), BaseException):
+            break
+        error = cause
+    return error
+
+
+def _record(
+    error: BaseException, name: str | None, during: str | None, workload: str | None
+) -> records.Error:
+    return records.Error(
+        error=describe(error),
+        name=name,
+        workload=workload,
+        job_id=context.job_id(),
+        during=during,
+        visible=context.visible_devices(),
+        assigned=context.assigned_devices(),
+    )
 
 
 def _message(error: BaseException) -> str:
@@ -80,15 +133,15 @@ class _Repeats:
         #: The last error that another hook saw on its way up, and which hook.
         self.seen_by: tuple[type, str, str] | None = None
 
-    def add(self, error: BaseException, name: str | None) -> None:
+    def add(self, error: BaseException, name: str | None, workload: str | None = None) -> None:
         links = chain(error)
         origin, where = _origin(links)
         if not isinstance(origin, Exception) or isinstance(origin, NOT_FAILURES) or any(map(_relays, links)):
             return
-        during = self._hook_that_saw(links)
+        during = self.hook_that_saw(links)
         if during == "setup":
             return
-        site = (type(origin), where, name, context.job_id())
+        site = (type(origin), where, name, workload, context.job_id())
         key: object = (site, _message(origin).translate(_NO_DIGITS))
         flood = self._is_flood()
         if key not in self.records and flood and site in self.records:
@@ -102,17 +155,10 @@ class _Repeats:
             if len(self.records) > REMEMBERED:
                 self.flush()
                 self.records.clear()
-            self.records[key] = self.records[site] = records.Error(
-                error=describe(error),
-                name=name,
-                job_id=site[3],
-                during=during,
-                visible=context.visible_devices(),
-                assigned=context.assigned_devices(),
-            )
+            self.records[key] = self.records[site] = _record(error, name, during, workload)
         spool.note(self.records[key])
 
-    def _hook_that_saw(self, links: list[BaseException]) -> str | None:
+    def hook_that_saw(self, links: list[BaseException]) -> str | None:
         seen = self.seen_by
         if seen is not None and any(type(link) is seen[0] and _message(link) == seen[1] for link in links):
             return seen[2]

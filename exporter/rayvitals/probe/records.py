@@ -9,7 +9,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any, ClassVar
 
 #: Records without a version are of version 1.
-VERSION = 2
+VERSION = 3
 
 if TYPE_CHECKING:
     from typing_extensions import dataclass_transform
@@ -65,6 +65,49 @@ class Connected(Record, kind="connected"):
 
 class Named(Record, kind="named"):
     name: Short | None = None
+    #: A notebook or a prompt, where an interrupt ends only the present cell.
+    interactive: bool = False
+
+
+class OfJob(Record):
+    job_id: Short | None = None
+    metadata: Pairs = {}  # noqa: RUF012
+
+
+class Owner(OfJob, kind="owner"):
+    #: Ray counts this process under a job that it does not work for.
+    overrides_ray: bool = False
+
+
+class Workload(Record, kind="workload"):
+    name: Short
+
+
+class Submission(Record, kind="submission"):
+    """Ray's job API stored a job's status."""
+
+    submission_id: Short
+    status: Short
+    entrypoint: Short = ""
+    metadata: Pairs = {}  # noqa: RUF012
+    submitted: Seconds | None = None
+    exit_code: Code | None = None
+    message: Long = ""
+    node_id: Short | None = None
+
+
+class StopAsked(Record, kind="stop_asked"):
+    """This supervisor is about to stop its job."""
+
+
+class ReplicaUnhealthy(OfJob, kind="replica_unhealthy"):
+    workload: Short
+    failures: Small = 0
+    timeout: Seconds = 0.0
+    pid: Small | None = None
+    worker_id: Short | None = None
+    node_id: Short | None = None
+    ip: Short | None = None
 
 
 class Disconnected(Record, kind="disconnected"): ...
@@ -123,6 +166,8 @@ class Raised(Record):
     #: The whole traceback.
     text: Long
     where: Short | None = None
+    #: It passes on a failure of another process.
+    relayed: bool = False
 
 
 class OnDevice(Record):
@@ -135,6 +180,7 @@ class Error(OnDevice, kind="error"):
     error: Raised
     name: Short | None = None
     during: Short | None = None
+    workload: Short | None = None
     count: Small = 1
 
 

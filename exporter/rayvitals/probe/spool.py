@@ -15,7 +15,9 @@ from rayvitals.system import layout
 SEGMENT_BYTES = 256 * 1024
 UNREAD_SEGMENTS = 4
 #: Written even past the cap. A process has only a few of them, and a verdict would be wrong without them.
-VITAL = frozenset({"hello", "unwatched", "connected", "disconnected", "winding_down", "stopping", "losses"})
+VITAL = frozenset(
+    {"hello", "unwatched", "connected", "owner", "disconnected", "winding_down", "stopping", "losses"}
+)
 #: If a start record was written, its end is written even past the cap, or the setup would seem to hang.
 ENDED_BY = {"setup_began": "setup_ended", "member": "left"}
 

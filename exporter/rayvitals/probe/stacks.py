@@ -70,5 +70,11 @@ def read_stack(text: str) -> list[Place]:
     ]
 
 
+def printed_places(text: str) -> list[Place]:
+    """The places of a traceback as Python prints it, innermost first. A syntax error names no function."""
+    frames = re.findall(r'(?m)^[ |]*File "([^"\n]+)", line (\d{1,9})(?:, in (\S+))?', text)
+    return [(file, int(line), name or "<module>") for file, line, name in reversed(frames)]
+
+
 def _format(place: Place) -> str:
     return f"{place[0]}:{place[1]} in {place[2]}"

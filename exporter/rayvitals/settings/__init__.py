@@ -9,6 +9,14 @@ from rayvitals.settings.sources import SourceName
 
 DEFAULT_STALL_SECONDS = 60.0
 
+MOST_JOB_LABELS = 8
+#: Our own series and alerts, Ray, and Prometheus already use these labels.
+TAKEN_LABELS = (
+    *("incident", "cause", "role", "ray_job", "job_id", "workload", "rank", "signal", "where", "state"),
+    *("ended_job", "origin_ip", "node_id", "ip", "host", "status", "group", "phase", "SessionName"),
+    *("job", "instance", "alertname", "alertstate", "severity"),
+)
+
 T = TypeVar("T")
 
 
@@ -26,6 +34,7 @@ class Settings:
     console: bool = True
     #: One message for each bad value. That setting keeps its default.
     problems: tuple[str, ...] = ()
+    job_labels: tuple[str, ...] = ()
 
     @property
     def host(self) -> str:
@@ -63,8 +72,25 @@ def read_settings(env: Mapping[str, str]) -> Settings:
             "RAYVITALS_STALL_SECONDS", _seconds, DEFAULT_STALL_SECONDS, "a number above 0", "using 60"
         ),
         console=value("RAYVITALS_CONSOLE", switch, True, "0 or 1", "leaving it on"),
+        job_labels=_job_labels(env.get("RAYVITALS_JOB_LABELS", ""), problems),
         problems=tuple(problems),
     )
+
+
+def _job_labels(text: str, problems: list[str]) -> tuple[str, ...]:
+    kept: list[str] = []
+    for name in dict.fromkeys(text.replace(",", " ").split()):
+        if not (name.isascii() and name.isidentifier()) or name.startswith("__"):
+            why = "is no label name (letters, digits and underscores, with no digit or __ at the start)"
+        elif name in TAKEN_LABELS:
+            why = "is a label that rayvitals or Prometheus sets"
+        elif len(kept) == MOST_JOB_LABELS:
+            why = f"is past the limit of {MOST_JOB_LABELS} keys"
+        else:
+            kept.append(name)
+            continue
+        problems.append(f"RAYVITALS_JOB_LABELS: {name!r} {why}; leaving it out.")
+    return tuple(kept)
 
 
 def switch(text: str) -> bool:

@@ -107,7 +107,7 @@ REGISTRY = {
         lambda c: RayLogs(c.node, c.logs, c.cursors, c.rulebook, is_head(c.node))
     ),
     SourceName.PROBE: Registration(
-        lambda c: Spools(c.node, c.cursors, c.rulebook),
+        lambda c: Spools(c.node, c.cursors, c.rulebook, label_keys=c.settings.job_labels),
         Ability(
             "The senders of SIGTERM, SIGINT and SIGHUP",
             _signal_handler_is_built,

@@ -6,7 +6,7 @@ from rayvitals import events, facts
 from rayvitals.causes import Cause, Certainty, Role, Routine, SenderKind
 from rayvitals.facts import ExitType
 from rayvitals.incident import Sender
-from tests.diagnosis.node.endings import FAILED, OUT_OF_MEMORY, ROUTINE, intended
+from tests.diagnosis.node.endings import FAILED, OUT_OF_MEMORY, ROUTINE
 from tests.diagnosis.node.story import (
     DRIVER,
     MODES,
@@ -186,17 +186,18 @@ def test_a_signalled_driver_is_one_incident(signal, cause, code, mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize(
-    "told",
-    [
-        [replace(intended(ExitType.INTENDED_USER_EXIT, "Shutdown by ray.shutdown().")[0], pid=DRIVER)],
-        [sent("SIGTERM", DRIVER, name="ray::JobSupervi")],
-        [],
-    ],
-    ids=["shuts_down", "ray_job_stop", "just_exits"],
-)
-def test_a_driver_that_ends_on_purpose_is_no_incident_whatever_its_code(told, mode):
-    assert Story(mode=mode).tell(*told, *exits(2, DRIVER)).incidents == []
+def test_a_driver_that_ray_stops_is_no_incident_whatever_its_code(mode):
+    told = sent("SIGTERM", DRIVER, name="ray::JobSupervi"), *exits(2, DRIVER)
+    assert Story(mode=mode).tell(*told).incidents == []
+
+
+@pytest.mark.parametrize("mode", MODES[:2])
+@pytest.mark.parametrize("shuts_down", [True, False])
+def test_a_drivers_own_exit_code_is_an_incident_that_does_not_alert(shuts_down, mode):
+    told = [goodbye(ExitType.INTENDED_USER_EXIT, "Shutdown by ray.shutdown().", DRIVER)] if shuts_down else []
+    assert Story(mode=mode).tell(*told, *exits(0, DRIVER)).incidents == []
+    (incident,) = Story(mode=mode).tell(*told, *exits(2, DRIVER)).incidents
+    assert (incident.cause, incident.exit_code, incident.alerts) == (Cause.EXITED, 2, False)
 
 
 def test_the_sigkill_that_ends_a_worker_which_ray_dismissed_is_rays():

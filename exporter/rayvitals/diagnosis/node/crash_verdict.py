@@ -38,6 +38,7 @@ def crash(process: ProcessRecord) -> Draft | None:
         cause=cause,
         signal=signal,
         summary=summary,
+        where=report.python_line,
         evidence=(*(Evidence(source, line) for line in lines if line), *status_evidence(process)),
         dedup_key=f"{frame and (frame.symbol, frame.library)} {report.python_line}",
     )

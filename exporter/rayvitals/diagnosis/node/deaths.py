@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from rayvitals.causes import Cause, Component, Routine
-from rayvitals.diagnosis.node import collectives, daemon_verdict, signals, symptoms, verdict
+from rayvitals.diagnosis.node import collectives, daemon_verdict, jobs, signals, symptoms, verdict
 from rayvitals.diagnosis.node.incident_log import IncidentLog, format_component
-from rayvitals.diagnosis.node.state import Draft, NodeFailure, ProcessRecord, State, remember
+from rayvitals.diagnosis.node.state import Draft, NodeFailure, ProcessRecord, State
 from rayvitals.diagnosis.node.worker_verdict import judge_driver, judge_worker
 from rayvitals.events import WorkerExited
 from rayvitals.facts import NodeStopping, SignalReceived
@@ -15,7 +15,6 @@ from rayvitals.settings.sources import SourceName
 VERDICT_DELAY = 0.3
 #: How long the rest of a node gets to follow its raylet before a SIGTERM counts as a stranger's.
 SHUTDOWN_SECONDS = 2.0
-JUDGED_REMEMBERED = 20_000
 USERS = (Component.WORKER, Component.DRIVER)
 
 
@@ -59,7 +58,7 @@ def close(log: IncidentLog, process: ProcessRecord) -> None:
     try:
         _judge(log, process)
     finally:
-        _forget(log.state, process)
+        log.state.forget(process)
 
 
 def _judge(log: IncidentLog, process: ProcessRecord) -> None:
@@ -82,6 +81,8 @@ def _judge(log: IncidentLog, process: ProcessRecord) -> None:
     elif process.component is Component.DRIVER and (known := state.incident(process.incident_id)):
         log.amend(replace(known, exit_code=code), process.death_time())
     collectives.leave_all(log, process, cause)
+    if process.component is Component.DRIVER:
+        jobs.on_driver_ended(log, process, ruling, incident_id, code)
     if process.component is Component.WORKER:
         exited = WorkerExited(
             time=max(process.started, process.end_time()),
@@ -95,7 +96,9 @@ def _judge(log: IncidentLog, process: ProcessRecord) -> None:
         )
         log.events.append(exited)
     if _is_critical(state, process):
-        _update_status(state, process, incident_id)
+        # A driver that chose its exit code has shut its node down in order.
+        chose = process.component is Component.DRIVER and process.goodbye is not None
+        _update_status(state, process, None if chose else incident_id)
 
 
 def _settle_signals(
@@ -116,14 +119,16 @@ def _report(log: IncidentLog, process: ProcessRecord, failure: Draft, code: int 
     if known is None and latest is not None and _same_trouble(latest.cause, failure.cause):
         known = latest if time - process.incident_time < verdict.LAST_LINE_SECONDS else None
     if known is not None:
-        log.amend(replace(known, exit_code=code, signal=known.signal or failure.signal), time)
+        signal = known.signal or failure.signal
+        log.amend(replace(known, exit_code=code, signal=signal, may_be_handled=False), time)
         return known.id
     sent = signals.latest(process, failure.signal)
+    sender = sent.sender.name if sent and sent.sender else None
     draft = replace(
         failure,
         exit_code=None if failure.signal else code,
         sender=sent.sender if sent and failure.cause is not Cause.KERNEL_OOM_KILL else None,
-        dedup_key=failure.dedup_key or failure.caused_by or "",
+        dedup_key=failure.dedup_key or failure.caused_by or sender or "",
         fold_at_once=failure.caused_by is not None,
     )
     return log.report(process, symptoms.with_context(log.state, process, draft, time), time)
@@ -145,12 +150,3 @@ def _update_status(state: State, process: ProcessRecord, incident_id: str | None
     elif state.status.failure is None and process.component in daemon_verdict.HEAD_START:
         what = f"the {format_component(process.component)} (pid {process.pid})"
         state.status.failure = NodeFailure(time, incident_id, process.component, what)
-
-
-def _forget(state: State, process: ProcessRecord) -> None:
-    del state.processes[process.pid]
-    state.pids_by_worker_id.pop(process.worker_id or "", None)
-    state.verdict_due.pop(process.pid, None)
-    state.settle_due.pop(process.pid, None)
-    state.waiting_pids.discard(process.pid)
-    remember(state.judged, process.pid, process.death_time(), JUDGED_REMEMBERED)

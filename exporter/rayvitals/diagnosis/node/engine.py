@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rayvitals import events, facts
-from rayvitals.diagnosis.node import collectives, deaths, signals, symptoms
+from rayvitals.diagnosis.node import collectives, deaths, jobs, relays, signals, symptoms
 from rayvitals.diagnosis.node.incident_log import IncidentLog
 from rayvitals.diagnosis.node.routing import route
 from rayvitals.diagnosis.node.state import Moment, ProcessRecord, State
@@ -28,6 +28,9 @@ class Diagnosis:
         try:
             deaths.judge_due(log, everything=last)
             self._settle(log, last)
+            jobs.publish_due(log, everything=last)
+            if last and self.state.status.raylet_ended is not None:
+                jobs.end_with_the_node(log)
             collectives.report_stalls(log)
         except Exception as error:
             self._deferred_error = error
@@ -54,10 +57,13 @@ class Diagnosis:
         """The steady time at which `step` has something to do even without news."""
         state = self.state
         stalls = collectives.stall_deadlines(state)
-        return min([*state.verdict_due.values(), *state.settle_due.values(), *stalls], default=None)
+        waits = (state.verdict_due, state.settle_due, state.outcome_due)
+        return min([*(due for wait in waits for due in wait.values()), *stalls], default=None)
 
     def _may_follow_a_death(self, process: ProcessRecord) -> bool:
-        """A rank that lost its peer waits for that peer's verdict, to point to it."""
+        """A rank that lost its peer, or a driver its worker, waits for that verdict, to point to it."""
+        if relays.awaits_a_worker(self.state, process):
+            return True
         if not (process.symptoms and process.memberships):
             return False
         ended = (self.state.processes[pid] for pid in self.state.verdict_due if pid != process.pid)

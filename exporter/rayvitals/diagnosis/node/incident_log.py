@@ -5,14 +5,14 @@ from typing import TypeVar
 
 from rayvitals.causes import Cause, Component, Family, Kind, Role
 from rayvitals.diagnosis.identifiers import digest, group_trace_id
+from rayvitals.diagnosis.node import owners
 from rayvitals.diagnosis.node.state import Alike, Draft, Moment, ProcessRecord, State, remember
 from rayvitals.events import Event, IncidentReported
 from rayvitals.incident import Evidence, Incident
 from rayvitals.masking import mask
 from rayvitals.node import Node
 
-#: This many processes that fail alike each get an incident. Later ones add to the last one's count.
-SEPARATE = 5
+#: Processes that fail alike, with no longer pause than this, add to one incident's count.
 REPEAT_SECONDS = 600.0
 #: torch gives up on a rank after half an hour, so an older failure cannot be why a rank waits.
 WAIT_SECONDS = 2000.0
@@ -39,21 +39,26 @@ class IncidentLog:
         new = self._complete(process, draft, time, count)
         is_rank = new.rank is not None and not draft.fold_at_once
         # Not the rank's number, which Train may change at each retry.
-        place = () if draft.fold_at_once else (new.name, is_rank, new.phase)
-        traits = (new.cause, new.role, new.component, new.job_id, new.signal, draft.dedup_key)
+        place = () if draft.fold_at_once else (new.name, is_rank, new.phase, new.device)
+        traits: tuple[object, ...] = (
+            new.cause,
+            new.role,
+            new.component,
+            new.job_id,
+            new.signal,
+            draft.dedup_key,
+        )
+        traits += (new.submission_id, new.may_be_handled)
         key = digest(*traits, *place, length=16)
         if is_rank and self._holds_another_rank(key, new):
             key = digest(key, new.rank, length=16)
         alike = self.state.alike.pop(key, None)
-        if alike is None or self.now.steady - alike.last_steady > REPEAT_SECONDS:
-            alike = Alike(new.id, 0, 0.0)
-        alike.last_steady = self.now.steady
-        # A rank failing the same way again is a run that retries.
-        separate = 1 if draft.fold_at_once or is_rank else SEPARATE
-        if alike.separate >= separate and alike.latest_id in self.state.incidents:
+        recent = alike is not None and self.now.steady - alike.last_steady <= REPEAT_SECONDS
+        if alike is not None and recent and alike.latest_id in self.state.incidents:
+            alike.last_steady = self.now.steady
             self.repeat(alike.latest_id, process, time, count, new.group)
         else:
-            alike.latest_id, alike.separate = new.id, alike.separate + 1
+            alike = Alike(new.id, self.now.steady)
             self._publish(new, process, time, added=count, first=True)
         remember(self.state.alike, key, alike, REMEMBERED)
         if new.group and new.role is Role.ROOT and new.cause is not Cause.COLLECTIVE_STALLED:
@@ -115,13 +120,15 @@ class IncidentLog:
         phase = draft.phase or (member.phase if member else None)
         only_waited = cause.family is Family.COLLECTIVE and cause.kind in (Kind.WAIT, Kind.LOSS)
         caused_by = draft.caused_by or (self._root_of(group, time) if only_waited else None)
+        owner = draft.owner or (process.owner() if process else owners.of_job(self.state, draft.job_id))
+        is_cascade = caused_by or draft.is_cascade or cause is Cause.COLLECTIVE_PEER_LOST
         return Incident(
             id=digest(self.node.node_id, life_id, cause, draft.dedup_key, time, length=16),
             caused_by=caused_by,
             time=time,
             last_time=time,
             cause=cause,
-            role=Role.CASCADE if caused_by or cause is Cause.COLLECTIVE_PEER_LOST else Role.ROOT,
+            role=Role.CASCADE if is_cascade else Role.ROOT,
             certainty=draft.certainty,
             count=count,
             session=node.session or None,
@@ -129,9 +136,15 @@ class IncidentLog:
             node_id=node.node_id or None,
             host=node.host or None,
             component=draft.component or (process.component if process else Component.NODE),
-            pid=process.pid if process and process.pid else None,
-            worker_id=process.worker_id if process else None,
-            job_id=draft.job_id or (process.job_id if process else None),
+            pid=process.pid if process and process.pid else draft.pid,
+            worker_id=process.worker_id if process else draft.worker_id,
+            job_id=owner.job_id or draft.job_id,
+            submission_id=owner.submission_id,
+            labels=owner.labels,
+            workload=draft.workload or (process.work(draft.name) if process else None),
+            where=draft.where,
+            may_be_handled=draft.may_be_handled,
+            origin=draft.origin,
             name=draft.name or (process.name if process else None),
             group=group,
             rank=member.rank if member else None,

@@ -3,9 +3,9 @@
 from rayvitals import facts
 from rayvitals.causes import Component
 from rayvitals.diagnosis.identifiers import digest
-from rayvitals.diagnosis.node import deaths
+from rayvitals.diagnosis.node import deaths, owners
 from rayvitals.diagnosis.node.incident_log import IncidentLog
-from rayvitals.diagnosis.node.state import ProcessRecord, State, remember
+from rayvitals.diagnosis.node.state import JUDGED_REMEMBERED, ProcessRecord, State, remember
 from rayvitals.events import WorkerReady, WorkerSpawned
 from rayvitals.settings.sources import SourceName
 
@@ -38,7 +38,7 @@ def start(log: IncidentLog, fact: facts.ProcessStarted, pid: int) -> None:
 
 def _replace_wrapper(state: State, wrapper: int, pid: int, time: float) -> None:
     """The raylet started `uv run` or a profiler, which forked the real worker. The two are one worker."""
-    remember(state.judged, wrapper, time, deaths.JUDGED_REMEMBERED)
+    remember(state.judged, wrapper, time, JUDGED_REMEMBERED)
     process = state.processes.get(wrapper)
     if process is None or process.registered or process.probed or pid in state.processes:
         return
@@ -73,7 +73,8 @@ def identify(state: State, process: ProcessRecord, fact: facts.ProcessFact) -> N
     if fact.worker_id and process.worker_id is None:
         process.worker_id = fact.worker_id
         state.pids_by_worker_id[fact.worker_id] = process.pid
-    process.job_id = fact.job_id or process.job_id
+    if fact.job_id:
+        owners.on_job_id(state, process, fact.job_id)
     if not isinstance(fact, facts.ProcessEnded):
         process.last_seen = max(process.last_seen, fact.time)
 

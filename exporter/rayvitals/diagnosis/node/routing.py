@@ -4,7 +4,18 @@ from dataclasses import replace
 
 from rayvitals import events, facts
 from rayvitals.causes import Cause, Component
-from rayvitals.diagnosis.node import collectives, hardware, printed, processes, signals, symptoms
+from rayvitals.diagnosis.node import (
+    collectives,
+    entrypoint_verdict,
+    hardware,
+    jobs,
+    owners,
+    printed,
+    processes,
+    replicas,
+    signals,
+    symptoms,
+)
 from rayvitals.diagnosis.node.incident_log import IncidentLog
 from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State
 from rayvitals.incident import Evidence
@@ -48,8 +59,12 @@ def route(log: IncidentLog, fact: facts.Fact) -> None:
             state.status.on_gave_up(fact)
         case facts.NodeMarkedDead() if fact.node_id != log.node.node_id:
             _report_lost_node(log, fact)
-        case facts.RuntimeEnvFailed():
+        case facts.RuntimeEnvFailed() if not _is_a_submissions(state, fact):
             _report_runtime_env(log, fact)
+        case facts.JobReported() if fact.node_id in (None, log.node.node_id):
+            jobs.on_reported(log, fact)
+        case facts.ReplicaUnhealthy():
+            replicas.on_unhealthy(log, fact)
 
 
 def _route_to_process(log: IncidentLog, process: ProcessRecord, fact: facts.ProcessFact) -> None:
@@ -60,6 +75,16 @@ def _route_to_process(log: IncidentLog, process: ProcessRecord, fact: facts.Proc
             processes.register(log, process, fact)
         case facts.Named() if fact.is_actor or not process.is_actor:
             process.name, process.is_actor = fact.name or process.name, fact.is_actor
+            process.interactive |= fact.interactive
+        case facts.Owned():
+            owners.on_owned(log.state, process, fact)
+            if process.component is Component.DRIVER:
+                jobs.on_driver_connected(log, process, fact.time)
+        case facts.WorkloadBegan():
+            symptoms.settle(log, process)
+            process.workload = fact.workload
+        case facts.StopAsked() if job := log.state.submission_of(process):
+            job.stopping = True
         case facts.ProcessEnded():
             processes.end(log, process, fact)
         case facts.SignalReceived():
@@ -88,7 +113,7 @@ def _route_to_process(log: IncidentLog, process: ProcessRecord, fact: facts.Proc
         case facts.LastOutput():
             process.last_output = fact
         case facts.ErrorRaised():
-            symptoms.on_error(process, fact)
+            symptoms.on_error(log.state, process, fact)
         case facts.OutputMatched():
             printed.on_output(log, process, fact)
         case facts.DeviceInitEnded():
@@ -147,9 +172,15 @@ def _report_lost_node(log: IncidentLog, fact: facts.NodeMarkedDead) -> None:
     log.report(None, draft, fact.time)
 
 
+def _is_a_submissions(state: State, fact: facts.RuntimeEnvFailed) -> bool:
+    """Then it is reported as that job's outcome, since the raylet does not know whose it is."""
+    waiting = any(job.submitted_here and not job.runs_here for job in state.submissions.values())
+    return waiting and fact.job_id == state.supervisors_job_id
+
+
 def _report_runtime_env(log: IncidentLog, fact: facts.RuntimeEnvFailed) -> None:
     lines = [line.strip() for line in fact.text.splitlines() if line.strip()] or [""]
-    reason = next((line for line in reversed(lines) if "ERROR" in line), lines[-1])[:300]
+    reason = entrypoint_verdict.last_complaint(tuple(lines))
     draft = Draft(
         cause=Cause.RUNTIME_ENV_FAILED,
         summary=f"A runtime env could not be built: {reason}",

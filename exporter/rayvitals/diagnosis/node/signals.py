@@ -1,5 +1,7 @@
 """Merges each source's observation of a signal into one, and says who sent it."""
 
+from dataclasses import replace
+
 from rayvitals.causes import Cause, Component, SenderKind
 from rayvitals.diagnosis.node.incident_log import IncidentLog, subject
 from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State
@@ -14,6 +16,8 @@ TERMINAL_SIGNALS = frozenset({"SIGINT", "SIGHUP", "SIGQUIT"})
 RAYS_SENDERS = ("raylet", "gcs_server", "ray", "ray::JobSupervi")
 SAME_SIGNAL_SECONDS = 1.0
 REMEMBERED = 16
+#: How long a driver may take to save its work after it is told to stop. Beyond that, it has carried on.
+STOPPING_SECONDS = 60.0
 
 
 def cause_of(signal: str) -> Cause:
@@ -97,8 +101,10 @@ def _stop_driver(
     after_shutdown = process.goodbye and process.goodbye.time < seen.time and not observation.hearsay
     if seen.signal not in ("SIGINT", "SIGTERM") or seen.sender_kind is SenderKind.RAY or after_shutdown:
         return
-    earlier = log.state.incident(process.incident_id)
-    if earlier is not None and earlier.signal is not None and seen.time - process.incident_time < 60:
+    earlier = log.state.incident(process.stop_id)
+    recent = earlier is not None and seen.time - (earlier.last_time or 0) < STOPPING_SECONDS
+    job = log.state.submission_of(process)
+    if (earlier and recent and not earlier.recovered) or (job and job.stopping):
         return
     text = format_signal(seen, seen.signal)
     draft = Draft(
@@ -107,5 +113,33 @@ def _stop_driver(
         evidence=(Evidence(observation.source, text),),
         signal=seen.signal,
         sender=seen.sender,
+        may_be_handled=seen.signal == "SIGINT",
     )
     process.incident_id, process.incident_time = log.report(process, draft, seen.time), seen.time
+    process.stop_id = process.incident_id
+    if process.interactive and seen.signal == "SIGINT":
+        log.recover(process.stop_id, seen.time)
+
+
+def ended_of_a_stop(driver: ProcessRecord, code: int | None) -> bool:
+    """A scheduler's grace after SIGTERM can be long, so then only a success shows that it carried on."""
+    interrupt, terminate = None if driver.interactive else latest(driver, "SIGINT"), latest(driver, "SIGTERM")
+    recent = any(
+        seen and driver.death_time() - seen.time < STOPPING_SECONDS for seen in (interrupt, terminate)
+    )
+    return driver.stop_id is not None and (recent or bool(terminate and code))
+
+
+def settle_stop(log: IncidentLog, driver: ProcessRecord, code: int | None) -> str | None:
+    """At a driver's end: returns the incident of the signal that ended it, or else marks it recovered."""
+    incident = log.state.incident(driver.stop_id)
+    if incident is None:
+        return None
+    ended = ended_of_a_stop(driver, code)
+    outcome = (
+        replace(incident, may_be_handled=False, recovered=False)
+        if ended
+        else replace(incident, recovered=True)
+    )
+    log.amend(outcome, driver.death_time())
+    return incident.id if ended else None

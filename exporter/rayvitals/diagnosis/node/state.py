@@ -4,7 +4,7 @@ The checkpoint stores these fields by name. Give a new one a default; to rename 
 `agent.checkpoint.VERSION` and add a migration.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TypeVar
 
 import msgspec
@@ -13,12 +13,13 @@ from rayvitals import facts
 from rayvitals.causes import Cause, Certainty, Component, Phase, Vendor
 from rayvitals.events import Process, SignalSeen
 from rayvitals.finding import Finding
-from rayvitals.incident import Evidence, Incident, Sender
+from rayvitals.incident import Evidence, Incident, Origin, Sender
 from rayvitals.node import Node
 from rayvitals.settings.sources import SourceName
 
 #: A raylet that still reports on workers this long after a stop was not stopped.
 RESUME_SECONDS = 60.0
+JUDGED_REMEMBERED = 20_000
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -59,6 +60,15 @@ class Draft:
     job_id: str | None = None
     component: Component | None = None
     other_node: Node | None = None
+    owner: facts.Owner | None = None
+    workload: str | None = None
+    pid: int | None = None
+    worker_id: str | None = None
+    where: str | None = None
+    may_be_handled: bool = False
+    origin: Origin | None = None
+    #: It follows from a failure that may be on another node.
+    is_cascade: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -123,6 +133,12 @@ class ProcessRecord:
     worker_id: str | None = None
     job_id: str | None = None
     name: str | None = None
+    submission_id: str | None = None
+    labels: dict[str, str] = field(default_factory=dict)
+    #: The job that Ray's logs name for it is not its own.
+    overrides_ray: bool = False
+    workload: str | None = None
+    interactive: bool = False
     is_actor: bool = False
     constructor_raised: bool = False
     registered: bool = False
@@ -155,11 +171,27 @@ class ProcessRecord:
     #: The incident of its latest symptom or, for a driver, of the signal that stopped it.
     incident_id: str | None = None
     incident_time: float = 0.0
+    #: A driver's incidents: of the exception that ended it, and of the last signal that told it to stop.
+    uncaught_id: str | None = None
+    stop_id: str | None = None
     memberships: dict[str, Membership] = field(default_factory=dict)
     nccl_timings: dict[str, float] = field(default_factory=dict)
 
     def identity(self) -> Process:
-        return msgspec.convert(self, Process, from_attributes=True)
+        return replace(msgspec.convert(self, Process, from_attributes=True), workload=self.work())
+
+    def owner(self) -> facts.Owner:
+        return facts.Owner(job_id=self.job_id, submission_id=self.submission_id, labels=self.labels)
+
+    def work(self, task: str | None = None) -> str | None:
+        """Its workload. Where no library has named one, that is a worker's class or task."""
+        name = task or self.name
+        if self.workload or not name or self.component is not Component.WORKER:
+            return self.workload
+        # Data names an actor after its operator.
+        if name.startswith("MapWorker(") and name.endswith(")"):
+            return name.removeprefix("MapWorker(")[:-1]
+        return name.removeprefix("__main__.")
 
     def membership(self, group: str | None = None) -> Membership | None:
         """In the given group, or else the group that it is waiting in, or else its world."""
@@ -182,8 +214,23 @@ class Alike:
     """Incidents that differ only in their process."""
 
     latest_id: str
-    separate: int
     last_steady: float
+
+
+@dataclass
+class Submission:
+    """A job that has not had its outcome yet."""
+
+    owner: facts.Owner
+    started: float
+    name: str | None = None
+    #: Whether this node's dashboard agent took it, and whether its supervisor is on this node.
+    submitted_here: bool = False
+    runs_here: bool = False
+    stopping: bool = False
+    #: What ended its latest driver, if that failed.
+    incident_id: str | None = None
+    ending: facts.JobReported | None = None
 
 
 @dataclass(frozen=True)
@@ -247,6 +294,13 @@ class State:
     alike: dict[str, Alike] = field(default_factory=dict)
     group_roots: dict[str, str] = field(default_factory=dict)
 
+    #: By job id, and by submission id.
+    owners: dict[str, facts.Owner] = field(default_factory=dict)
+    submissions: dict[str, Submission] = field(default_factory=dict)
+    outcome_due: dict[str, float] = field(default_factory=dict)
+    #: The dashboard agent's own job, under which Ray counts every submitted job's supervisor.
+    supervisors_job_id: str | None = None
+
     ray_pids: set[int] = field(default_factory=set)
     launcher_pid: int | None = None
     status: NodeStatus = field(default_factory=NodeStatus)
@@ -260,6 +314,31 @@ class State:
 
     def incident(self, incident_id: str | None) -> Incident | None:
         return self.incidents.get(incident_id or "")
+
+    def forget(self, process: ProcessRecord) -> None:
+        del self.processes[process.pid]
+        self.pids_by_worker_id.pop(process.worker_id or "", None)
+        self.verdict_due.pop(process.pid, None)
+        self.settle_due.pop(process.pid, None)
+        self.waiting_pids.discard(process.pid)
+        remember(self.judged, process.pid, process.death_time(), JUDGED_REMEMBERED)
+
+    def drivers(self) -> list[ProcessRecord]:
+        return [each for each in self.processes.values() if each.component is Component.DRIVER]
+
+    def submission_of(self, process: ProcessRecord) -> Submission | None:
+        """The submitted job on this node that the process is the supervisor or a driver of."""
+        job = self.submissions.get(process.submission_id or "")
+        runs_it = process.component is Component.DRIVER or process.job_id is None
+        return job if job is not None and job.runs_here and runs_it else None
+
+    def is_being_stopped(self, driver: ProcessRecord, time: float) -> bool:
+        """By `ray job stop`, or with a node that someone else stops."""
+        job, stop = self.submission_of(driver), self.status.stop
+        by_another = (
+            stop is not None and stop.time <= time and driver.pid not in (stop.by_pid, self.launcher_pid)
+        )
+        return (job is not None and job.stopping) or (by_another and self.status.failure is None)
 
     def members(self, group: str) -> list[tuple[ProcessRecord, Membership]]:
         processes = self.processes.values()

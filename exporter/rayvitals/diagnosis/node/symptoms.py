@@ -2,64 +2,84 @@
 
 from dataclasses import replace
 
-from rayvitals.causes import DEVICE_INIT_CAUSES, Cause, Family, Phase, Vendor
-from rayvitals.diagnosis.node import collectives, hardware
+from rayvitals.causes import DEVICE_INIT_CAUSES, Cause, Component, Family, Phase, Vendor
+from rayvitals.diagnosis.node import collectives, hardware, relays
 from rayvitals.diagnosis.node.incident_log import IncidentLog, subject
 from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State, Symptom, Tally, remember
 from rayvitals.events import DeviceInitFailed, DeviceInitTimed
 from rayvitals.facts import DeviceFact, DeviceInitEnded, Error, ErrorRaised, SetupEnded
 from rayvitals.finding import Finding
 from rayvitals.incident import Evidence
-from rayvitals.rules.precedence import weight
+from rayvitals.rules.precedence import ORDINARY, weight
 from rayvitals.settings.sources import SourceName
 
 PROBE = SourceName.PROBE
 TALLIES = 256
+#: The method in which a Serve replica runs its deployment's constructor.
+REPLICA_CONSTRUCTOR = "initialize_and_get_metadata"
+READ_THE_OUTPUT = "Read the end of the job's output, and look for sys.exit or exit in its code and scripts."
 
 
-def _from_error(time: float, error: Error, channel: str, default: Cause) -> Symptom:
+def from_error(time: float, error: Error, channel: str, default: Cause) -> Symptom:
     finding = error.finding
     message = error.message.strip().partition("\n")[0][:200]
     said = f"{error.type}: {message}" if message else error.type
     at = f" at {error.where}" if error.where else ""
+    cause = finding.cause if finding else default
     return Symptom(
         time=time,
         channel=channel,
-        cause=finding.cause if finding else default,
+        cause=cause,
+        where=error.where,
+        may_be_handled=True,
         finding=finding,
         summary=f"failed{at}: {finding.summary}" if finding else f"raised {said}{at}.",
         evidence=(Evidence(PROBE, finding.text if finding else said), Evidence(PROBE, at.strip())),
-        dedup_key="" if finding or default is not Cause.APPLICATION_ERROR else f"{error.type}{at}",
+        dedup_key=f"{error.type}{at}" if cause in ORDINARY else "",
     )
 
 
-def on_error(process: ProcessRecord, fact: ErrorRaised) -> None:
+def on_error(state: State, process: ProcessRecord, fact: ErrorRaised) -> None:
     default = Cause.DEVICE_INIT_FAILED if fact.during == "device_init" else Cause.APPLICATION_ERROR
-    symptom = _from_error(fact.time, fact.error, "error", default)
+    symptom = from_error(fact.time, fact.error, "error", default)
+    symptom = replace(symptom, workload=fact.workload)
+    if process.component is Component.DRIVER:
+        if not state.is_being_stopped(process, fact.time):
+            process.symptoms.append(_on_device(process, _uncaught(symptom, fact.error), fact))
+        return
     process.constructor_raised |= (fact.name or "").endswith("__init__")
+    # Serve kills such a replica, and there may be no driver to tell.
+    if (fact.name or "").endswith(REPLICA_CONSTRUCTOR):
+        symptom = replace(symptom, may_be_handled=False)
     # Ray's libraries raise among themselves in the course of healthy work.
     if symptom.cause is not Cause.APPLICATION_ERROR or fact.error.where is not None:
         process.symptoms.append(_on_device(process, replace(symptom, count=fact.count, name=fact.name), fact))
+
+
+def _uncaught(symptom: Symptom, error: Error) -> Symptom:
+    symptom = replace(symptom, channel="uncaught", may_be_handled=False, origin=error.origin)
+    return replace(symptom, cause=Cause.UNKNOWN) if error.is_a_death and not error.finding else symptom
 
 
 def on_setup_error(log: IncidentLog, process: ProcessRecord, fact: SetupEnded, error: Error) -> None:
     # An error in a checkpoint of version 1 has no finding for this, and must give the same incident again.
     never_met = fact.phase is Phase.RENDEZVOUS and error.type.startswith(("Dist", "Timeout"))
     default = Cause.COLLECTIVE_RENDEZVOUS_FAILED if never_met else Cause.APPLICATION_ERROR
-    symptom = _from_error(fact.time, error, "setup", default)
+    symptom = from_error(fact.time, error, "setup", default)
     member = collectives.on_ended(log, process, fact, symptom.cause)
     process.symptoms.append(replace(symptom, group=member.group, phase=fact.phase))
 
 
 def on_device_init(log: IncidentLog, process: ProcessRecord, fact: DeviceInitEnded) -> None:
     if fact.error is not None:
-        symptom = _from_error(fact.time, fact.error, "init", Cause.DEVICE_INIT_FAILED)
+        symptom = from_error(fact.time, fact.error, "init", Cause.DEVICE_INIT_FAILED)
     elif fact.fell_back:
         at = f" at {fact.where}" if fact.where else ""
         symptom = Symptom(
             time=fact.time,
             channel="init",
             cause=Cause.DEVICE_NOT_VISIBLE,
+            where=fact.where,
             summary=f"was given a device by Ray, but torch found none{at}.",
             evidence=(Evidence(PROBE, f"is_available() returned False{at}"),),
         )
@@ -139,6 +159,10 @@ def _count(log: IncidentLog, process: ProcessRecord, tally: Tally, observations:
     if mattered > tally.reported:
         _report(log, process, tally, lead, observations, mattered - tally.reported)
         tally.reported = mattered
+    uncaught = any(symptom.channel == "uncaught" for symptom in observations)
+    if uncaught and (incident := log.state.incident(tally.incident_id)):
+        process.uncaught_id = incident.id
+        log.amend(replace(incident, may_be_handled=False), lead.time)
 
 
 def _report(
@@ -154,6 +178,8 @@ def _report(
         evidence = tuple(line for symptom in seen[:8] for line in symptom.evidence)
         named = replace(lead, name=name, summary=summary, advice=advice, evidence=evidence)
         draft = with_context(log.state, process, named, time)
+        if lead.channel == "uncaught":
+            draft = relays.linked(log.state, log.node.ip, process, draft, time)
         tally.incident_id = log.report(process, draft, lead.time, count)
     process.incident_id, process.incident_time = tally.incident_id, time
 
@@ -176,7 +202,7 @@ def _devices(fact: DeviceFact) -> list[str]:
 
 def _on_device(process: ProcessRecord, symptom: Symptom, fact: DeviceFact) -> Symptom:
     process.devices = _devices(fact)
-    if symptom.cause.family not in (Family.DEVICE, Family.DEVICE_INIT):
+    if symptom.cause.family not in (Family.DEVICE, Family.DEVICE_INIT) or symptom.origin is not None:
         return symptom
     ordinal = symptom.finding.device if symptom.finding else None
     # A framework numbers the visible devices from 0, whatever the node calls them.

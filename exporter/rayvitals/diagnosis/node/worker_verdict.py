@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from rayvitals.causes import Cause, Certainty, Component, Routine, SenderKind
-from rayvitals.diagnosis.node import signals, verdict
+from rayvitals.diagnosis.node import signals, symptoms, verdict
 from rayvitals.diagnosis.node.crash_verdict import crash
 from rayvitals.diagnosis.node.incident_log import subject
 from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State
@@ -64,13 +64,19 @@ def judge_worker(state: State, process: ProcessRecord) -> Verdict:
 
 
 def judge_driver(state: State, process: ProcessRecord) -> Verdict:
-    """A driver's exit code is its own business. Its uncaught errors and SIGINTs are reported as they come."""
-    left = process.goodbye is not None and process.goodbye.exit_type in INTENDED
-    if left or _node_shutdown(state, process):
-        return Routine.JOB_FINISHED
+    """Its uncaught errors, SIGINTs and SIGTERMs are reported as they come."""
+    if state.is_being_stopped(process, process.death_time()):
+        return Routine.RAY_STOPPED
+    signalled_by_ray = any(seen.sender_kind is SenderKind.RAY for seen in process.signals)
+    if process.goodbye is not None and process.goodbye.exit_type in INTENDED:
+        if signalled_by_ray or process.uncaught_id:
+            return Routine.RAY_STOPPED
+        return crash(process) or _exit_code(process) or Routine.JOB_FINISHED
+    if _node_shutdown(state, process):
+        return Routine.NODE_SHUTDOWN
     if taken_along := _taken_along(state, process):
         return taken_along
-    if any(seen.sender_kind is SenderKind.RAY for seen in process.signals):
+    if signalled_by_ray:
         return Routine.RAY_STOPPED
     if failure := verdict.out_of_memory(state, process, silent_is_kill=process.last_words) or crash(process):
         return failure
@@ -79,7 +85,23 @@ def judge_driver(state: State, process: ProcessRecord) -> Verdict:
         return replace(verdict.by_signal(process, signal), known_as=process.incident_id if reported else None)
     if verdict.ending_code(process) != 0 and verdict.dying_line(process):
         return verdict.with_fatal_line(process, Draft(cause=Cause.EXITED, summary=""))
-    return verdict.killed(process) or Routine.JOB_FINISHED
+    return verdict.killed(process) or _exit_code(process) or Routine.JOB_FINISHED
+
+
+def _exit_code(driver: ProcessRecord) -> Draft | None:
+    """A driver's failure of which nothing else tells."""
+    code = verdict.ending_code(driver)
+    if not code or driver.uncaught_id or signals.ended_of_a_stop(driver, code):
+        return None
+    where = driver.exit_call.where if driver.exit_call else None
+    at = f" at {where}" if where else ""
+    return Draft(
+        cause=Cause.EXITED,
+        summary=f"{subject(driver)} ended with exit code {code}{at}.",
+        evidence=verdict.status_evidence(driver) or (Evidence(SourceName.PROBE, f"exit({code})"),),
+        advice=symptoms.READ_THE_OUTPUT,
+        where=where,
+    )
 
 
 def _intended(process: ProcessRecord) -> Routine | None:
@@ -218,6 +240,7 @@ def _exited(process: ProcessRecord) -> Draft | None:
     failure = Draft(
         cause=Cause.EXITED,
         exit_code=code,
+        where=call.where if call else None,
         summary=f"{subject(process)} ended itself{by}{with_code}{at}.",
         evidence=evidence,
         dedup_key=f"{code} {call and call.where}",

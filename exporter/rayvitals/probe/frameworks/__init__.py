@@ -9,8 +9,22 @@ from rayvitals.probe.importlib_bootstrap import Replacement, after_import
 
 #: The modules that each table hooks. A table is loaded only when one of its modules is imported.
 HOOKED = {
-    "ray": ("ray.exceptions", "ray._private.worker", "ray._private.node"),
-    "train": ("ray.train.torch.config", "ray.train.v2._internal.exceptions"),
+    "ray": (
+        "ray.exceptions",
+        "ray._private.worker",
+        "ray._private.node",
+        "ray._private.function_manager",
+        "ray.dashboard.modules.job.job_supervisor",
+    ),
+    "jobs": ("ray.dashboard.modules.job.common",),
+    "serve": ("ray.serve._private.deploy_utils", "ray.serve._private.deployment_state"),
+    "train": (
+        "ray.train.torch.config",
+        "ray.train._internal.session",
+        "ray.train.v2._internal.exceptions",
+        "ray.train.v2._internal.execution.context",
+        "ray.tune.trainable.trainable",
+    ),
     "collective": ("ray.util.collective.collective", "ray.util.collective.collective_group.nccl_util"),
     "torch": (
         "torch.cuda",
@@ -25,9 +39,9 @@ HOOKED = {
 }
 
 
-def watch() -> None:
-    for framework, modules in HOOKED.items():
-        for name in modules:
+def watch(frameworks: Iterable[str] = HOOKED) -> None:
+    for framework in frameworks:
+        for name in HOOKED[framework]:
             after_import(name, functools.partial(patch, f"{__name__}.{framework}"))
 
 

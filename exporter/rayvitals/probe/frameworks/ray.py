@@ -1,4 +1,4 @@
-"""Ray itself: connecting, leaving, stopping a node, and a task's errors."""
+"""Ray itself: connecting, taking on a job's work, leaving, stopping a job or node, and a task's errors."""
 
 import atexit
 import os
@@ -7,6 +7,12 @@ from typing import Any
 
 from rayvitals.probe import background, context, endings, errors, lifetime, records, setups, spool
 from rayvitals.probe.hooks import Call, Hook, Steps, attempt
+
+#: Ray runs these actors for other jobs than the one that it counts them under.
+SHARED_ACTORS = ("ray.serve._private.", "ray.dashboard.")
+FUNCTIONS = "ray._private.function_manager"
+
+_jobs_noted: set[str | None] = set()
 
 
 def _connect(call: Call) -> Steps:
@@ -20,6 +26,8 @@ def _connect(call: Call) -> Steps:
     if call.error is None:
         worker_id = attempt(lambda: context.ray_worker().worker_id.hex())
         spool.note(records.Connected(worker_id=worker_id, job_id=context.job_id()))
+        if not lifetime.is_worker:
+            spool.note(records.Owner(job_id=context.job_id(), metadata=context.job_metadata()))
         setups.announce_from_environment()
 
 
@@ -33,9 +41,45 @@ def _begin_driver(node: Any) -> bool:
         return False
     if first:
         # Registered after Ray's own shutdown hook, so it runs while the node is still up.
-        atexit.register(lifetime.run_at_exit, errors.note_uncaught)
-    spool.note(records.Named(name=os.path.basename(script) if script not in ("", "-c", "-m") else None))
+        atexit.register(lifetime.run_at_exit, _driver_exits)
+    name = os.path.basename(script) if script not in ("", "-c", "-m") else None
+    spool.note(records.Named(name=name, interactive=context.is_interactive()))
     return True
+
+
+def _driver_exits() -> None:
+    spool.note(records.WindingDown())
+    errors.note_uncaught()
+
+
+def _is_first_load(_: object, *args: object, **kwargs: object) -> bool:
+    """A worker serves one job all its life."""
+    return lifetime.is_worker and not _jobs_noted
+
+
+def _load_function(call: Call) -> None:
+    _jobs_noted.add(job_id := context.job_id())
+    spool.note(records.Owner(job_id=job_id, metadata=context.job_metadata()))
+
+
+def _is_for_an_actor(_: object, *args: object, **kwargs: object) -> bool:
+    return lifetime.is_worker
+
+
+def _load_actor(call: Call) -> None:
+    from rayvitals.probe.frameworks import serve
+
+    described = call.arguments["actor_creation_function_descriptor"]
+    if described.class_name.startswith(serve.REPLICA_CLASS):
+        serve.note_replica(described.class_name)
+    elif described.module_name.startswith(SHARED_ACTORS):
+        spool.note(records.Owner(overrides_ray=True))
+    else:
+        _load_function(call)
+
+
+def _stop_job(call: Call) -> None:
+    spool.note(records.StopAsked())
 
 
 def _disconnect(call: Call) -> None:
@@ -64,7 +108,12 @@ def _was_just_raised(_: object, *args: object, **kwargs: object) -> bool:
 
 
 def _task_error(call: Call) -> None:
-    errors.note(call.arguments["cause"], call.arguments["function_name"])
+    name, title = call.arguments["function_name"], call.arguments.get("proctitle")
+    # All of Data's operators run one function, and Ray titles the process with the operator's name.
+    operator = (
+        title.removeprefix("ray::").removesuffix("()") if title and name.endswith("._map_task") else None
+    )
+    errors.note(call.arguments["cause"], name, operator)
 
 
 HOOKS = (
@@ -72,5 +121,10 @@ HOOKS = (
     Hook("ray._private.worker", "disconnect", _disconnect),
     Hook("ray._private.node", "Node.start_raylet", _start_raylet, needs_spool=False),
     Hook("ray._private.node", "Node.kill_all_processes", _stop_node, needs_spool=False),
+    Hook(
+        FUNCTIONS, "FunctionActorManager.fetch_and_register_remote_function", _load_function, _is_first_load
+    ),
+    Hook(FUNCTIONS, "FunctionActorManager.load_actor_class", _load_actor, when=_is_for_an_actor),
+    Hook("ray.dashboard.modules.job.job_supervisor", "JobSupervisor.stop", _stop_job),
     Hook("ray.exceptions", "RayTaskError.__init__", _task_error, when=_was_just_raised),
 )

@@ -1,8 +1,8 @@
-"""Ray Train: a rank is told its place, and a training loop raises."""
+"""Ray Train and Tune: a worker is told its run, trial or rank, and a training loop raises."""
 
 import sys
 
-from rayvitals.probe import errors, setups
+from rayvitals.probe import errors, records, setups, spool
 from rayvitals.probe.hooks import Call, Hook
 
 
@@ -11,6 +11,29 @@ def _setup_group(call: Call) -> None:
     setups.announce(
         setups.world(given["backend"], given["init_method"], given["world_size"], given["world_rank"])
     )
+
+
+def _note_workload(name: object) -> None:
+    if name:
+        spool.note(records.Workload(name=str(name)[:400]))
+
+
+def _begin_run(call: Call) -> None:
+    _note_workload(call.arguments["context"].get_experiment_name())
+
+
+def _is_of_a_rank(_: object, *args: object, **kwargs: object) -> bool:
+    """Tune opens a session too, for a trial that is a function."""
+    return kwargs.get("world_rank") is not None
+
+
+def _begin_older_run(call: Call) -> None:
+    _note_workload(call.arguments["kwargs"].get("experiment_name"))
+
+
+def _begin_trial(call: Call) -> None:
+    if call.arguments["self"]._trial_info:
+        _note_workload(call.arguments["self"].trial_name)
 
 
 def _is_being_handled(_: object, *args: object, **kwargs: object) -> bool:
@@ -25,6 +48,10 @@ def _loop_error(call: Call) -> None:
 
 HOOKS = (
     Hook("ray.train.torch.config", "_setup_torch_process_group", _setup_group),
+    Hook("ray.train.v2._internal.execution.context", "set_train_context", _begin_run, optional=True),
+    Hook("ray.train._internal.session", "init_session", _begin_older_run, when=_is_of_a_rank, optional=True),
+    # Called before each trial's own code, also in an actor that is used again.
+    Hook("ray.tune.trainable.trainable", "Trainable._open_logfiles", _begin_trial),
     Hook(
         "ray.train.v2._internal.exceptions",
         "UserExceptionWithTraceback.__init__",

@@ -148,9 +148,12 @@ def _is_among(line: bytes, written: list[bytes]) -> bool:
 
 def _fields(line: bytes) -> dict[str, object]:
     try:
-        return msgspec.json.decode(line, type=dict[str, object]) | {"process": None}
+        fields = msgspec.json.decode(line, type=dict[str, object])
     except msgspec.MsgspecError:
         return {}
+    # An upgraded agent may know more of the same process, or of who sent the same signal.
+    seen = fields.get("seen")
+    return fields | {"process": None, "seen": seen.get("signal") if isinstance(seen, dict) else None}
 
 
 def _first_and_last(lines: list[bytes], room: int) -> list[bytes]:

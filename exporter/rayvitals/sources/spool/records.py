@@ -2,19 +2,21 @@
 
 import re
 import signal
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import TypedDict
 
 import msgspec
 
 from rayvitals import facts
-from rayvitals.causes import Component, Phase, SourceState, Vendor
+from rayvitals.causes import Component, JobStatus, Phase, SourceState, Vendor
 from rayvitals.facts import ExitType, Fact
-from rayvitals.masking import mask
+from rayvitals.masking import mask, printable
 from rayvitals.probe import records, stacks
 from rayvitals.rules.crashes import read_crash
 from rayvitals.rules.matching import Rulebook
 from rayvitals.rules.tracebacks import classify_traceback
+from rayvitals.sources.spool import jobs
 from rayvitals.sources.spool.decoding import decode
 
 SOURCE = "probe"
@@ -46,15 +48,19 @@ def signal_name(number: int) -> str:
         return "SIGRT"
 
 
-def spool_facts(data: bytes, pid: int, now: float, rulebook: Rulebook) -> Iterator[Fact]:
+def spool_facts(
+    data: bytes, pid: int, now: float, rulebook: Rulebook, label_keys: Sequence[str] = ()
+) -> Iterator[Fact]:
     for line in filter(None, data.split(b"\n")):
         try:
-            yield from list(_facts(line, pid, now, rulebook))
+            yield from list(_facts(line, pid, now, rulebook, label_keys))
         except (msgspec.MsgspecError, ValueError, RecursionError):
             yield facts.RecordsDropped(time=now, source=SOURCE, kind="spool_record", count=1)
 
 
-def _facts(line: bytes, pid: int, now: float, rulebook: Rulebook) -> Iterator[Fact]:
+def _facts(
+    line: bytes, pid: int, now: float, rulebook: Rulebook, label_keys: Sequence[str]
+) -> Iterator[Fact]:
     header, record = decode(line)
     if lost := header.dropped + (record is None):
         yield facts.RecordsDropped(time=now, source=SOURCE, kind="spool_record", count=lost)
@@ -69,8 +75,38 @@ def _facts(line: bytes, pid: int, now: float, rulebook: Rulebook) -> Iterator[Fa
         yield from _in_group(record, about, rulebook)
     elif isinstance(record, records.OnDevice):
         yield from _on_device(record, about, rulebook)
+    elif isinstance(record, records.OfJob | records.Submission):
+        yield from _of_job(record, about, rulebook, label_keys)
     else:
         yield from _lifetime(record, about)
+
+
+def _of_job(
+    record: records.OfJob | records.Submission, about: _About, rulebook: Rulebook, label_keys: Sequence[str]
+) -> Iterator[Fact]:
+    match record:
+        case records.Owner():
+            owner = jobs.owner(record.job_id, record.metadata, label_keys)
+            yield facts.Owned(**about, owner=owner, overrides_ray=record.overrides_ray)
+        case records.Submission():
+            reported = jobs.job_reported(record, about["time"], SOURCE, rulebook, label_keys)
+            yield reported
+            # Only the job's own supervisor writes this.
+            if reported.status is JobStatus.RUNNING:
+                yield facts.Owned(**about, owner=reported.owner, overrides_ray=True)
+        case records.ReplicaUnhealthy():
+            yield facts.ReplicaUnhealthy(
+                time=about["time"],
+                source=SOURCE,
+                owner=jobs.owner(record.job_id, record.metadata, label_keys),
+                workload=jobs.clean(record.workload),
+                failures=record.failures,
+                timeout=record.timeout,
+                pid=record.pid,
+                worker_id=record.worker_id,
+                node_id=record.node_id,
+                ip=record.ip,
+            )
 
 
 def trouble(time: float, state: SourceState, detail: str) -> facts.SourceReport:
@@ -94,7 +130,11 @@ def _lifetime(record: records.Record | None, about: _About) -> Iterator[Fact]:
         case records.Connected():
             yield facts.Registered(**about, worker_id=record.worker_id)
         case records.Named():
-            yield facts.Named(**about, name=record.name)
+            yield facts.Named(**about, name=record.name, interactive=record.interactive)
+        case records.Workload():
+            yield facts.WorkloadBegan(**about, workload=jobs.clean(record.name))
+        case records.StopAsked():
+            yield facts.StopAsked(**about)
         case records.Disconnected():
             yield facts.SaidGoodbye(**about, exit_type=ExitType.INTENDED_USER_EXIT)
         case records.WindingDown():
@@ -135,18 +175,24 @@ def _lifetime(record: records.Record | None, about: _About) -> Iterator[Fact]:
 
 
 def _error(raised: records.Raised, rulebook: Rulebook, phase: Phase | None = None) -> facts.Error:
-    finding = classify_traceback(raised.text, rulebook, phase)
-    return facts.Error(type=raised.type, message=mask(raised.message), where=raised.where, finding=finding)
+    # Ray colours the tracebacks that it passes on.
+    finding = classify_traceback(printable(raised.text), rulebook, phase)
+    message = printable(mask(raised.message))
+    return facts.Error(type=raised.type, message=message, where=raised.where, finding=finding)
 
 
 def _on_device(record: records.OnDevice, about: _About, rulebook: Rulebook) -> Iterator[Fact]:
     visible, assigned = record.visible, record.assigned[:256]
     if isinstance(record, records.Error):
+        origin, task = jobs.origin(record.error)
         yield facts.ErrorRaised(
             **about,
             visible=visible,
             assigned=assigned,
-            error=_error(record.error, rulebook),
+            error=replace(
+                _error(record.error, rulebook), origin=origin, is_a_death=jobs.is_a_death(record.error)
+            ),
+            workload=jobs.clean(record.workload or "") or task,
             name=record.name,
             count=max(record.count, 1),
             during=record.during,

@@ -43,11 +43,13 @@ class Spools(Source):
         rulebook: Rulebook,
         shared_memory: str = layout.SHARED_MEMORY,
         clock: Callable[[], float] = time.monotonic,
+        label_keys: tuple[str, ...] = (),
     ) -> None:
         self._node = node
         self._cursors = cursors
         self._rulebook = rulebook
         self._clock = clock
+        self._label_keys = label_keys
         self._spare = SpareSpool(node, shared_memory)
         self._owners = (node.node_id, layout.host_key())
         self._watches: dict[str, FolderWatch] = {}
@@ -175,7 +177,7 @@ class Spools(Source):
                     yield facts.RecordsDropped(
                         time=now, source=self.name, kind="spool_bytes", count=chunk.skipped
                     )
-                for fact in spool_facts(chunk.data, pid, now, self._rulebook):
+                for fact in spool_facts(chunk.data, pid, now, self._rulebook, self._label_keys):
                     if isinstance(fact, facts.SourceReport):
                         self._note_trouble(pid, fact)
                     else:
