@@ -157,8 +157,8 @@ alerts:
         unless on (<<group>>) last_over_time(rank:rayvitals_collective_missing:info[2m]))
     summary: >-
       Group {{ $labels.group }} has waited {{ $value | humanizeDuration }}
-      {{ if $labels.rank }}for rank {{ $labels.rank }} on <<where>>.{{ else }}and every known rank is
-      waiting: a rank never started, or the ranks cannot reach each other.{{ end }}
+      {{ if $labels.rank }}for rank {{ $labels.rank }} on <<where>>.{{ else }}and every known rank has
+      arrived: a rank never started, or the ranks cannot reach each other.{{ end }}
 
   RayCollectiveCrashed:
     severity: critical

@@ -104,8 +104,6 @@ MET = [*WAITS, (RankState.OK, MEET)]
 WRAPS = [*MET, (RankState.WAITING, WRAP)]
 WRAPPED = [*WRAPS, (RankState.OK, WRAP)]
 FAILS = [*WAITS, (RankState.FAILED, MEET)]
-# The metrics do not say how many calls a rank has begun. docs/alerts.md states this limit.
-LEFT_THE_CALL = pytest.mark.xfail(strict=True, reason="PromQL also names a rank that came and left")
 #: Each rank's steps, and the ranks that rank 0 waits for.
 MISSING_RANKS = [
     pytest.param([WAITS, WAITS, JOINS], [2], id="one rank is late"),
@@ -118,6 +116,13 @@ MISSING_RANKS = [
     pytest.param([WAITS, WRAPS, JOINS], [2], id="under NCCL a rank is a phase ahead"),
     pytest.param([WAITS, MET, JOINS], [2], id="under NCCL a rank came on time"),
     pytest.param([WAITS, FAILS, JOINS], [2], id="a rank gave up on the late one"),
+    pytest.param([WAITS, WRAPS, MET, JOINS], [3], id="under NCCL one rank is ahead and another on its way"),
+    pytest.param([WAITS, MET, MET], [], id="under NCCL every known rank came on time"),
+    pytest.param([WAITS, [*MET, (RankState.ENDED, MEET)], JOINS], [2], id="under NCCL a rank came and ended"),
+    pytest.param([WRAPS, FAILS, JOINS], [2], id="a rank gave up in the call before"),
+    pytest.param([WAITS, [*WRAPS, (RankState.FAILED, WRAP)]], [], id="a rank failed in a later call"),
+    pytest.param([[*MET, *WAITS], [*MET, *JOINS]], [1], id="a rank is late for the barrier"),
+    pytest.param([[*FAILS, *WRAPS], WRAPPED, MET], [2], id="a rank had to try the rendezvous twice"),
 ]
 
 
@@ -141,23 +146,38 @@ def test_the_missing_rank_in_explain(ranks, missing):
     assert list(absence.ranks if absence else ()) == missing
 
 
-@pytest.mark.parametrize(
-    ("ranks", "missing"),
-    [
-        *MISSING_RANKS[:-2],
-        *(pytest.param(*c.values, id=c.id, marks=LEFT_THE_CALL) for c in MISSING_RANKS[-2:]),
-    ],
-)
-def test_the_missing_rank_in_promql(ranks, missing, tmp_path):
+def ranks_series(ranks):
     groups = GroupSeries()
     for event in ranks_journal(ranks).records[1:]:
         groups.change(event)
-    _, members, waiting = groups.read(EPOCH + 60)
     found = []
-    for name, metric in (("member", members), ("waiting_since_timestamp_seconds", waiting)):
-        for key in metric.values:
-            labels = dict(zip(("group", "rank", "phase"), key, strict=False))
-            found += series(f"collective_{name}", born(1), **labels)
+    for metric in groups.read(EPOCH + 60):
+        for key, (value,) in metric.values.items():
+            labels = dict(zip(metric.definition.labels, key, strict=True))
+            found += series(metric.definition.name.removeprefix("rayvitals_"), born(value), **labels)
+    return found
+
+
+@pytest.mark.parametrize(("ranks", "missing"), MISSING_RANKS)
+def test_the_missing_rank_in_promql(ranks, missing, tmp_path):
+    promql_names(missing, "rank:rayvitals_collective_missing:info", "rank", ranks_series(ranks), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("uncounted", "missing"),
+    [("0123", [1, 2, 3]), ("0", [1, 2, 3]), ("1", [1, 3])],
+    ids=["all", "waiter", "peer"],
+)
+def test_where_an_older_agent_counts_no_calls_every_member_that_is_not_waiting_is_named(
+    uncounted, missing, tmp_path
+):
+    found = [
+        each
+        for each in ranks_series([WAITS, MET, MET, JOINS])
+        if not (
+            "setup_calls" in each["series"] and any(f'rank="{rank}"' in each["series"] for rank in uncounted)
+        )
+    ]
     promql_names(missing, "rank:rayvitals_collective_missing:info", "rank", found, tmp_path)
 
 

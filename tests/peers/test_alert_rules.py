@@ -189,7 +189,7 @@ CASES = {
     "a stall in which every known rank waits": Case(
         STALL + rank(0, A, waits=9) + rank(1, B, waits=9),
         ["RayCollectiveStalled"],
-        "Group g has waited 3m 0s and every known rank is waiting: "
+        "Group g has waited 3m 0s and every known rank has arrived: "
         "a rank never started, or the ranks cannot reach each other.",
         {"SessionName": "s", "group": "g", "cause": "collective_stalled"},
     ),

@@ -37,8 +37,8 @@ def test_every_query_returns_data(prometheus):
 
 def test_the_bad_host_and_the_missing_rank_are_named(prometheus):
     assert rows(prometheus, "rayvitals-devices", "Init failure rate by host", "host") == {"node-0": 1}
-    crashed_and_late = {"node-1": 105, "node-2": 105}
-    assert rows(prometheus, "rayvitals-collectives", "Missing ranks", "host") == crashed_and_late
+    # The rank on node-1 failed in the call, which does not count while another has yet to come.
+    assert rows(prometheus, "rayvitals-collectives", "Missing ranks", "host") == {"node-2": 105}
 
 
 def test_a_healthy_node_reads_zero_and_no_node_reads_nothing(prometheus):

@@ -74,7 +74,7 @@ def test_the_late_end_of_a_former_rank_does_not_hide_its_retry(metrics):
 def test_idle_groups_never_push_out_one_in_setup(metrics):
     metrics.handle([rank(0, "waiting", group="hung"), rank(1, "joined", group="late")])
     for number in range(1200):
-        metrics.handle([rank(0, "ok", group=f"g{number}", seconds=1)])
+        metrics.handle([rank(0, "ok", group=f"g{number}", seconds=1, subgroup=True)])
     assert values(metrics, WAITING, group="hung") == [T]
     assert values(metrics, "collective_member", group="late") == [1]
     assert values(metrics, "collective_member", group="g1199") == [1]

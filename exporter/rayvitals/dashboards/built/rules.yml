@@ -86,11 +86,23 @@ groups:
       / (host:rayvitals_device_inits:compared30m + host:rayvitals_device_peer_inits:weighted30m)))) > on (ray_io_cluster)
       group_left () ln(15 * count by (ray_io_cluster) (host:rayvitals_device_inits:compared30m)))
   - record: rank:rayvitals_collective_missing:info
-    expr: group without (job, instance, namespace, pod, container, endpoint, service) ((rayvitals_collective_member
+    expr: group without (job, instance, namespace, pod, container, endpoint, service) ((((rayvitals_collective_member
       unless on (ray_io_cluster, SessionName, group, rank) rayvitals_collective_waiting_since_timestamp_seconds
+      unless on (ray_io_cluster, SessionName, ip, instance, group, rank) (rayvitals_collective_setup_calls >= on
+      (ray_io_cluster, SessionName, group) group_left () min by (ray_io_cluster, SessionName, group) (rayvitals_collective_setup_calls{state=~"waiting|failed"})))
+      or on (ray_io_cluster, SessionName, group) (rayvitals_collective_member unless on (ray_io_cluster, SessionName,
+      group, rank) rayvitals_collective_waiting_since_timestamp_seconds and on (ray_io_cluster, SessionName, ip,
+      instance, group, rank) (rayvitals_collective_setup_calls{state="failed"} == on (ray_io_cluster, SessionName,
+      group) group_left () min by (ray_io_cluster, SessionName, group) (rayvitals_collective_setup_calls{state=~"waiting|failed"}))))
       and on (ray_io_cluster, SessionName, group) rayvitals_collective_waiting_since_timestamp_seconds) * on (ray_io_cluster,
       SessionName, ip, instance) group_left (host) target:rayvitals_host:info or on (ray_io_cluster, SessionName,
-      group, rank) (rayvitals_collective_member unless on (ray_io_cluster, SessionName, group, rank) rayvitals_collective_waiting_since_timestamp_seconds
+      group, rank) (((rayvitals_collective_member unless on (ray_io_cluster, SessionName, group, rank) rayvitals_collective_waiting_since_timestamp_seconds
+      unless on (ray_io_cluster, SessionName, ip, instance, group, rank) (rayvitals_collective_setup_calls >= on
+      (ray_io_cluster, SessionName, group) group_left () min by (ray_io_cluster, SessionName, group) (rayvitals_collective_setup_calls{state=~"waiting|failed"})))
+      or on (ray_io_cluster, SessionName, group) (rayvitals_collective_member unless on (ray_io_cluster, SessionName,
+      group, rank) rayvitals_collective_waiting_since_timestamp_seconds and on (ray_io_cluster, SessionName, ip,
+      instance, group, rank) (rayvitals_collective_setup_calls{state="failed"} == on (ray_io_cluster, SessionName,
+      group) group_left () min by (ray_io_cluster, SessionName, group) (rayvitals_collective_setup_calls{state=~"waiting|failed"}))))
       and on (ray_io_cluster, SessionName, group) rayvitals_collective_waiting_since_timestamp_seconds))
   - record: group:rayvitals_collective_stalled:seconds
     expr: time() - min by (ray_io_cluster, SessionName, group) (rayvitals_collective_waiting_since_timestamp_seconds
@@ -175,7 +187,7 @@ groups:
     annotations:
       summary: 'Group {{ $labels.group }} has waited {{ $value | humanizeDuration }} {{ if $labels.rank }}for rank
         {{ $labels.rank }} on {{ with $labels.host }}{{ . }} ({{ $labels.ip }}){{ else }}{{ $labels.ip }}{{ end
-        }}.{{ else }}and every known rank is waiting: a rank never started, or the ranks cannot reach each other.{{
+        }}.{{ else }}and every known rank has arrived: a rank never started, or the ranks cannot reach each other.{{
         end }}{{ $found := $labels }}{{ with printf `topk(1, incident:rayvitals_failure:timestamp{cause="collective_stalled",
         SessionName=%q, ray_job=%q, origin_ip=""}) or on () topk(1, incident:rayvitals_failure:timestamp{cause="collective_stalled",
         SessionName=%q, ray_job=%q})` $labels.SessionName $labels.ray_job $labels.SessionName $labels.ray_job |

@@ -66,6 +66,11 @@ WAITING_SINCE = Definition(
     "When a rank entered the setup call that it is still in.",
     ("group", "rank", "phase"),
 )
+SETUP_CALLS = Definition(
+    "rayvitals_collective_setup_calls",
+    "Setup calls that a rank has begun in its group, and how the latest stands.",
+    ("group", "rank", "state"),
+)
 VERSIONED = ("ray", "driver", "torch", "nccl")
 NODE_INFO = Definition(
     "rayvitals_node_info",
@@ -82,6 +87,16 @@ SOURCE_STATE = Definition(
 DROPPED = Definition("rayvitals_dropped_total", "Things given up at a cap.", ("kind",))
 
 #: Worked out at each reading.
-DERIVED = (INCIDENT, INCIDENT_REPEATS, WORLD_SIZE, MEMBER, WAITING_SINCE, NODE_INFO, SOURCE_STATE, UP)
+DERIVED = (
+    INCIDENT,
+    INCIDENT_REPEATS,
+    WORLD_SIZE,
+    MEMBER,
+    WAITING_SINCE,
+    SETUP_CALLS,
+    NODE_INFO,
+    SOURCE_STATE,
+    UP,
+)
 #: All the others, which are built up from events and carried over a restart.
 KEPT = tuple(each for each in globals().values() if isinstance(each, Definition) and each not in DERIVED)

@@ -4,14 +4,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from rayvitals.causes import Phase
+from rayvitals.diagnosis.missing_rank import Progress
 from rayvitals.events import RankChanged, RankState
 from rayvitals.sinks.metrics import catalog
 from rayvitals.sinks.metrics.series import Series, tidy
 
 EXPIRY_SECONDS = 300
-#: Groups that are set up, or over, are shown while the series number no more than this.
+#: Subgroups that are set up, and groups that are over, are shown while the series number no more than this.
 USUAL_SERIES = 48
-#: Groups in the middle of setup may go up to this, since a hang must be visible.
+#: Groups in the middle of setup may go up to this, since a hang must be visible. So may live worlds: on
+#: the node of the rank that the others wait for, nothing shows that there is a hang.
 MOST_SERIES = 512
 MOST_RANKS = 1024
 _LARGEST_WORLD = 10**7
@@ -27,6 +29,11 @@ class Member:
     phase: Phase | None
     #: Not compared, so that hearing the same state again does not move it.
     since: float = field(compare=False)
+    #: None if an agent that did not count calls saw it join.
+    progress: Progress | None = None
+
+    def series_count(self) -> int:
+        return 1 + (self.state is RankState.WAITING) + bool(self.progress and self.progress.begun)
 
 
 @dataclass
@@ -36,12 +43,21 @@ class Group:
     members: dict[int, Member] = field(default_factory=dict)
     #: Whether it has been counted as dropped.
     dropped: bool = False
+    subgroup: bool = False
 
     def urgency(self) -> int:
         return max(_URGENCY.get(member.state, _IDLE) for member in self.members.values())
 
+    def priority(self) -> tuple[bool, bool, int]:
+        urgency = self.urgency()
+        return urgency == _WAITING, urgency != _ENDED and not self.subgroup, urgency
+
+    def cap(self) -> int:
+        _, is_live_world, urgency = self.priority()
+        return MOST_SERIES if is_live_world or urgency >= _JOINING else USUAL_SERIES
+
     def series_count(self) -> int:
-        return 1 + sum(2 if member.state is RankState.WAITING else 1 for member in self.members.values())
+        return 1 + sum(member.series_count() for member in self.members.values())
 
 
 class GroupSeries:
@@ -55,13 +71,13 @@ class GroupSeries:
         name = tidy(event.group[:32])
         group = self.groups.get(name) or Group(name, event.world_size)
         known = group.members.get(event.rank)
-        member = Member(event.process.life_id, event.state, event.phase, event.time)
+        member = Member(event.process.life_id, event.state, event.phase, event.time, _progress(known, event))
         taken_over = known and known.state is not RankState.ENDED and known.life_id != member.life_id
         # A retry may take over a rank before the end of its last holder is heard of.
         if taken_over and event.state in (RankState.FAILED, RankState.ENDED):
             return
-        group.world_size = event.world_size
-        if member != known and (known or len(group.members) < MOST_SERIES // 2 - 1):
+        group.world_size, group.subgroup = event.world_size, event.subgroup
+        if member != known and (known or len(group.members) < (MOST_SERIES - 1) // 3):
             group.members[event.rank] = member
         self.groups.pop(name, None)
         self.groups[name] = group
@@ -83,13 +99,16 @@ class GroupSeries:
 
     def read(self, now: float) -> list[Series]:
         sizes, members, waiting = map(Series, (catalog.WORLD_SIZE, catalog.MEMBER, catalog.WAITING_SINCE))
+        calls = Series(catalog.SETUP_CALLS)
         for group in _within_cap(self._ranked(now)):
             sizes.set(group.name, value=group.world_size)
             for rank, member in group.members.items():
                 members.set(group.name, rank, value=1)
                 if member.state is RankState.WAITING:
                     waiting.set(group.name, rank, member.phase or Phase.RENDEZVOUS, value=member.since)
-        return [sizes, members, waiting]
+                if member.progress and member.progress.begun:
+                    calls.set(group.name, rank, member.progress.state, value=member.progress.begun)
+        return [sizes, members, waiting, calls]
 
     def _ranked(self, now: float) -> list[Group]:
         """Forgets what has expired. The most urgent comes first, and among equals the latest."""
@@ -99,7 +118,16 @@ class GroupSeries:
                     del group.members[rank]
             if not group.members:
                 del self.groups[group.name]
-        return sorted(self.groups.values(), key=Group.urgency)[::-1]
+        return sorted(self.groups.values(), key=Group.priority)[::-1]
+
+
+def _progress(known: Member | None, event: RankChanged) -> Progress | None:
+    """The count starts again when another process takes the rank, or the same one joins anew."""
+    goes_on = known and known.life_id == event.process.life_id and known.state is not RankState.ENDED
+    before = known.progress if known and goes_on else Progress()
+    if before is None or event.state in (RankState.JOINED, RankState.ENDED):
+        return before
+    return Progress(before.completed + 1 if event.state is RankState.OK else before.completed, event.state)
 
 
 def _within_cap(ranked: list[Group]) -> list[Group]:
@@ -107,7 +135,7 @@ def _within_cap(ranked: list[Group]) -> list[Group]:
     count = 0
     for group in ranked:
         count += group.series_count()
-        if shown and count > (MOST_SERIES if group.urgency() >= _JOINING else USUAL_SERIES):
+        if shown and count > group.cap():
             break
         shown.append(group)
     return shown
