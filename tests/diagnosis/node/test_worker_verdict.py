@@ -204,3 +204,10 @@ def test_the_sigkill_that_ends_a_worker_which_ray_dismissed_is_rays():
     dismissed = disconnected(ExitType.INTENDED_SYSTEM_EXIT, graceful=False, time=T)
     assert Story(PID).tell(dismissed, ended(signal="SIGKILL")).signals == [("SIGKILL", "ray")]
     assert Story(PID).tell(*killed()).signals == [("SIGKILL", "unknown")]
+
+
+@pytest.mark.parametrize("ours", [True, False])
+def test_in_a_container_the_kernels_record_of_a_kill_counts_only_beside_our_own_counter(ours):
+    logged = facts.OomKill(source="kernel", time=T + 0.01, count=0, text="Killed process 999")
+    story = Story(PID).tell(*[oom_count()] * ours, logged, *killed())
+    assert story.causes == [Cause.KERNEL_OOM_KILL if ours else Cause.KILLED]

@@ -3,6 +3,7 @@
 import pytest
 
 from rayvitals import facts
+from rayvitals.causes import Component
 from rayvitals.sources.kernel.oom_counters import OomCounters
 
 GIB = 2**30
@@ -49,7 +50,39 @@ def test_a_kill_in_our_cgroup_is_told_once_with_its_peak_and_limit(tmp_path, lay
     assert kills(source) == []
 
 
-def test_a_kill_elsewhere_is_said_to_be_the_hosts(tmp_path):
+@pytest.mark.parametrize("layout", [V1, V2], ids=["v1", "v2"])
+def test_a_neighbour_pods_kill_is_not_ours(tmp_path, layout):
+    membership, top, counter, *_ = layout
+    counts = {"proc/vmstat": "oom_kill 0\n", f"{top}/other/{counter}": "oom_kill 0\n"}
+    write(tmp_path, counts | {"proc/self/cgroup": membership, f"{top}/pod/ray/{counter}": "oom_kill 0\n"})
+    source = OomCounters(tmp_path)
+    write(tmp_path, dict.fromkeys(counts, "oom_kill 1\n"))
+    assert kills(source) == []
+
+
+def test_with_rays_resource_isolation_the_workers_cgroup_beside_ours_counts(tmp_path):
+    node = "sys/fs/cgroup/ray-node_3f2a"
+    counters = [f"{node}/{below}memory.events" for below in ("", "user/", "user/workers/")]
+    write(tmp_path, dict.fromkeys([*counters, f"{node}/system/leaf/memory.events"], "oom_kill 0\n"))
+    write(tmp_path, {"proc/self/cgroup": "0::/ray-node_3f2a/system/leaf\n", f"{node}/user/memory.max": GIB})
+    source = OomCounters(tmp_path)
+    write(tmp_path, dict.fromkeys(counters, "oom_kill 1\n"))
+    (kill,) = kills(source)
+    assert kill.count == 1
+    assert "cgroup workers: " in kill.text and "limit 1.0 GiB" in kill.text
+
+
+def test_a_driver_in_another_job_step_is_watched_from_its_start(tmp_path):
+    steps = {f"sys/fs/cgroup/step_{number}/memory.events": "oom_kill 2\n" for number in (0, 1)}
+    write(tmp_path, steps | {"proc/self/cgroup": "0::/step_0\n", "proc/9/cgroup": "0::/step_1\n"})
+    source = OomCounters(tmp_path)
+    source.notice(facts.ProcessStarted(time=0, source="probe", pid=9, component=Component.DRIVER))
+    assert kills(source) == []
+    write(tmp_path, {"sys/fs/cgroup/step_1/memory.events": "oom_kill 3\n"})
+    assert [kill.count for kill in kills(source)] == [1]
+
+
+def test_where_no_cgroup_counts_a_kill_is_said_to_be_the_hosts(tmp_path):
     write(tmp_path, {"proc/vmstat": "oom_kill 0\n"})
     source = OomCounters(tmp_path)
     write(tmp_path, {"proc/vmstat": "oom_kill 1\n"})

@@ -152,10 +152,7 @@ def _note_oom_kill(state: State, kill: facts.OomKill) -> None:
     if process is not None and kill.time >= process.started:
         process.oom = max(filter(None, (process.oom, kill)), key=lambda report: len(report.text))
     if kill.victim_pid is None:
-        # A counter and the kernel's log may both report one kill.
-        recent = state.oom_counts[-32:]
-        others = [old for old in recent if abs(old.time - kill.time) > 1 or old.source == kill.source]
-        state.oom_counts = [*others, kill]
+        state.oom_counts = [*state.oom_counts[-32:], kill]
     else:
         state.named_oom_kills = [*state.named_oom_kills[-32:], kill.time]
 

@@ -1,8 +1,5 @@
-"""The kernel's counts of OOM kills, for the host and for our cgroup. Anyone may read them."""
+"""The kernel's counts of OOM kills in the cgroups of Ray's processes. Anyone may read them."""
 
-import itertools
-import os
-import re
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,35 +8,36 @@ from pathlib import Path
 import psutil
 
 from rayvitals import facts
-from rayvitals.causes import SourceState
+from rayvitals.causes import Component, SourceState
 from rayvitals.facts import Fact
 from rayvitals.masking import printable
+from rayvitals.sources.kernel.cgroups import MemoryCgroup, cgroup_of, counter
 from rayvitals.sources.source import Source
 
 READ_SECONDS = 1.0
-CGROUPS_SEARCHED = 256
-_KILLS = re.compile(r"^oom_kill (\d+)", re.MULTILINE)
-#: The counter, the peak and the limit, in cgroup v2 and v1.
-_FILES = (
-    ("memory.events", ("memory.peak", "memory.current"), "memory.max"),
-    ("memory.oom_control", ("memory.max_usage_in_bytes",), "memory.limit_in_bytes"),
-)
 
 
 class OomCounters(Source):
+    """The host's count includes other pods and jobs, so it is used only where no cgroup counts."""
+
     name = "oom_counters"
 
     def __init__(self, root: Path = Path("/")) -> None:
-        self._vmstat = root / "proc/vmstat"
-        self._cgroup = _own_cgroup(root)
-        self._counters = [self._vmstat, *(self._cgroup / files[0] for files in _FILES if self._cgroup)]
-        self._counts = {path: count for path in self._counters if (count := _kills(path)) is not None}
-        self._by_cgroup = dict(self._cgroup_counts())
+        self._root = root
+        self._watched: set[MemoryCgroup] = set()
+        self._counts: dict[MemoryCgroup, int] = {}
+        self._watch("self")
+        self._host_count = self._read_host()
         self._next_read = 0.0
         self._reported = False
 
     def wait_seconds(self) -> float | None:
-        return READ_SECONDS if self._counts else None
+        return READ_SECONDS if self._watched or self._host_count is not None else None
+
+    def notice(self, fact: Fact) -> None:
+        # A driver may run in another job step or login session. Workers stay with their raylet.
+        if isinstance(fact, facts.ProcessStarted) and fact.pid and fact.component is not Component.WORKER:
+            self._watch(fact.pid)
 
     def process_ended(self, pid: int) -> None:
         self._next_read = 0.0
@@ -47,65 +45,56 @@ class OomCounters(Source):
     def poll(self, now: float) -> Iterator[Fact]:
         if not self._reported:
             self._reported = True
-            state = SourceState.OK if self._counts else SourceState.UNAVAILABLE
-            detail = "" if self._counts else "this system does not count OOM kills"
+            state = SourceState.OK if self.wait_seconds() else SourceState.UNAVAILABLE
+            detail = "" if self.wait_seconds() else "this system does not count OOM kills"
             yield facts.SourceReport(time=now, source=self.name, state=state, detail=detail)
         if time.monotonic() < self._next_read:
             return
         self._next_read = time.monotonic() + READ_SECONDS * 0.9
-        before, self._counts = self._counts, {path: _kills(path) or old for path, old in self._counts.items()}
-        if rise := max((self._counts[path] - old for path, old in before.items()), default=0):
-            yield facts.OomKill(time=now, source=self.name, count=rise, text=self._describe())
+        before, self._host_count = self._host_count, self._read_host()
+        host_rise = (self._host_count or 0) - (before or 0)
+        if not self._watched and host_rise > 0:
+            yield self._kill(now, host_rise, "the host's oom_kill counter rose")
+        elif host_rise or any((top.oom_kills() or 0) > self._counts[top] for top in self._watched):
+            yield from self._kills_in_cgroups(now)
 
-    def _cgroup_counts(self) -> Iterator[tuple[Path, int]]:
-        folders = (Path(folder) for folder, _, _ in os.walk(self._cgroup)) if self._cgroup else ()
-        for folder in itertools.islice(folders, CGROUPS_SEARCHED):
-            yield folder, max(_kills(folder / files[0]) or 0 for files in _FILES)
+    def _read_host(self) -> int | None:
+        return counter("oom_kill", self._root / "proc/vmstat")
 
-    def _describe(self) -> str:
-        before, self._by_cgroup = self._by_cgroup, dict(self._cgroup_counts())
-        risen = [folder for folder, count in self._by_cgroup.items() if count > before.get(folder, 0)]
+    def _watch(self, pid: int | str) -> None:
+        cgroup = cgroup_of(pid, self._root)
+        if cgroup is None or (top := cgroup.whole_node()) in self._counts or top.oom_kills() is None:
+            return
+        self._forget_removed()
+        self._watched.add(top)
+        self._counts = {each: each.oom_kills() or 0 for each in top.walk()} | self._counts
+
+    def _forget_removed(self) -> None:
+        self._counts = {each: count for each, count in self._counts.items() if each.folder.exists()}
+        self._watched &= self._counts.keys()
+
+    def _kills_in_cgroups(self, now: float) -> Iterator[Fact]:
+        counts = {each: each.oom_kills() or 0 for top in self._watched for each in top.walk()}
+        rises = {each: count - self._counts.get(each, 0) for each, count in counts.items()}
+        self._counts |= counts
+        self._forget_removed()
+        risen = [each for each, rise in rises.items() if rise > 0]
+        innermost = [each for each in risen if not any(each.folder in o.folder.parents for o in risen)]
+        if innermost:
+            count = max(sum(rises[each] for each in innermost), *rises.values())
+            yield self._kill(now, count, f"the cgroup's oom_kill counter rose; {_usage(innermost[0])}")
+
+    def _kill(self, now: float, count: int, what: str) -> Fact:
         host = psutil.virtual_memory()
-        usage = f"the host uses {_size(host.total - host.available)} of {_size(host.total)}"
-        if risen:
-            folder = max(risen, key=lambda path: len(path.parts))
-            usage = f"cgroup {folder.name}: {_cgroup_usage(folder)}; {usage}"
-        whose = "cgroup's" if risen else "host's"
+        text = f"{what}; the host uses {_size(host.total - host.available)} of {_size(host.total)}"
         # The names of cgroups and processes may be any bytes.
-        return printable(f"the {whose} oom_kill counter rose; {usage}; biggest processes left: {_biggest()}")
+        text = printable(f"{text}; biggest processes left: {_biggest()}")
+        return facts.OomKill(time=now, source=self.name, count=count, text=text)
 
 
-def _own_cgroup(root: Path) -> Path | None:
-    with suppress(OSError):
-        lines = [line.split(":", 2) for line in (root / "proc/self/cgroup").read_text().splitlines()]
-        paths = {controller: path for _, controllers, path in lines for controller in controllers.split(",")}
-        top = root / "sys/fs/cgroup" / ("memory" if "memory" in paths else "")
-        own = top / paths.get("memory", paths.get("", "")).lstrip("/")
-        # A container is told the host's path, and sees its own cgroup at the top.
-        return own if own.is_dir() else top
-    return None
-
-
-def _text(path: Path) -> str:
-    try:
-        return path.read_text().strip()
-    except OSError:
-        return ""
-
-
-def _kills(path: Path) -> int | None:
-    found = _KILLS.search(_text(path))
-    return int(found[1]) if found else None
-
-
-def _cgroup_usage(folder: Path) -> str:
-    peak = next(
-        (text for files in _FILES for name in files[1] if (text := _text(folder / name)).isdigit()), "0"
-    )
-    # The limit that was hit may be an ancestor's. cgroup v1 spells "none" as a huge number.
-    limits = (_text(each / files[2]) for each in (folder, *folder.parents) for files in _FILES)
-    limit = min((int(text) for text in limits if text.isdigit() and int(text) < 2**60), default=None)
-    return f"peak usage {_size(int(peak))}, " + (f"limit {_size(limit)}" if limit else "no limit")
+def _usage(cgroup: MemoryCgroup) -> str:
+    limit = f"limit {_size(limit_bytes)}" if (limit_bytes := cgroup.limit()) else "no limit"
+    return f"cgroup {cgroup.folder.name}: peak usage {_size(cgroup.peak() or 0)}, {limit}"
 
 
 def _biggest() -> str:
