@@ -36,6 +36,7 @@ int nvmlDeviceGetHandleByIndex_v2(unsigned index, long *out) {
     *out = index + 1;
     return *out == GPU_1 && is("lost") ? LOST : OK;
 }
+int nvmlDeviceGetMinorNumber(long gpu, unsigned *out) { *out = gpu - 1; return OK; }
 int nvmlDeviceGetName(long gpu, char *out, unsigned size) { snprintf(out, size, "Fake GPU"); return OK; }
 int nvmlDeviceGetUUID(long gpu, char *out, unsigned size) {
     snprintf(out, size, gpu == MIG_INSTANCE ? "MIG-fake" : "GPU-fake-%ld", gpu - 1);
@@ -64,7 +65,8 @@ int nvmlDeviceGetMigDeviceHandleByIndex(long gpu, unsigned slot, long *out) {
     return slot == 2 ? OK : NOT_FOUND;
 }
 int nvmlDeviceGetFieldValues(long gpu, int count, Field *fields) {
-    fields->result = is("cleared") || is("needs_reset") ? OK : NOT_SUPPORTED;
-    fields->value = gpu == GPU_1 && is("needs_reset");
+    const char *action = strstr(scenario, "action=");
+    fields->result = is("cleared") || is("needs_reset") || action ? OK : NOT_SUPPORTED;
+    fields->value = gpu != GPU_1 ? 0 : action ? atoi(action + strlen("action=")) : is("needs_reset");
     return OK;
 }

@@ -1,3 +1,4 @@
+import errno
 import subprocess
 import sys
 import time
@@ -10,6 +11,7 @@ from rayvitals.causes import Cause, Component, SourceState, Vendor
 from rayvitals.events import DeviceInitTimed, IncidentReported, Process
 from rayvitals.facts import DeviceFault, DeviceInventory, LibraryWithoutDevices, SourceReport, VersionsSeen
 from rayvitals.sources.devices import DeviceSource
+from rayvitals.sources.devices.health import UNCHECKED_SECONDS
 from rayvitals.sources.kernel.device_faults import device_fault
 from rayvitals.sources.kernel.log import KernelLogSource
 from tests.harness.fake_nvml import FakeNvml
@@ -41,17 +43,18 @@ class Bench:
         self.states = ([self.states] + [f.states for f in facts if isinstance(f, DeviceInventory)])[-1]
         return facts
 
-    def survey(self, scenario):
+    def survey(self, scenario, after=1000):
         self.nvml.play(scenario)
-        self.time += 1000
+        self.time += after
         facts = self.poll()
         wait_for(lambda: facts.extend(self.poll()) or self.source.wait_seconds() > 1, "the survey")
         return facts
 
-    def kernel_says(self, text, device="1"):
-        fault = device_fault(text, 0, "kernel")
-        self.source.notice(DeviceFault(**{**vars(fault), "device": device}))
+    def kernel_says(self, text):
+        fault = self.source.place(device_fault(text, 0, "kernel"))
+        self.source.notice(fault)
         self.poll()
+        return fault
 
 
 @pytest.fixture
@@ -214,9 +217,80 @@ def test_an_application_xid_leaves_the_gpu_healthy(bench):
 def test_an_early_xid_waits_for_the_name_of_its_gpu(bench):
     log = bench.root / "kmsg"
     log.write_text("4,1,5,-;NVRM: Xid (PCI:0000:9b:00): 48, DBE\n")
-    kernel = KernelLogSource({}, 0, bench.source.names_of, str(log))
+    kernel = KernelLogSource({}, 0, bench.source.place, str(log))
     assert not faults(kernel.poll(time.time()))
     bench.survey("healthy")
     [fault] = kernel.poll(time.time())
     kernel.close()
     assert fault.device == "1" and "GPU-fake-1" in fault.aliases
+
+
+def test_a_neighbours_xid_is_only_counted(bench):
+    bench.survey("healthy")
+    fault = bench.kernel_says("NVRM: Xid (PCI:0000:cb:00): 94, pid=8, name=python, Contained: SM (0x1).")
+    assert (fault.device, fault.code, fault.cause) == ("0000:cb:00", "xid_94", None)
+    assert bench.states == {"0": "healthy", "1": "healthy"}
+
+
+def test_a_switch_is_nobodys_neighbour(bench):
+    bench.survey("healthy")
+    bench.kernel_says("nvidia-nvswitch3: SXid (PCI:0000:05:00.0): 20034, Fatal, Link 3")
+    assert bench.states["nvswitch3"] == "unhealthy"
+
+
+def test_without_an_inventory_a_fault_expires(bench):
+    (bench.root / "dev/nvidia0").unlink()
+    bench.survey("stub")
+    assert bench.kernel_says("NVRM: Xid (PCI:0000:cb:00): 119, Timeout waiting for RPC").cause is HARDWARE
+    bench.survey("stub", after=UNCHECKED_SECONDS - 100)
+    assert bench.states == {"0000:cb:00": "unhealthy"}
+    bench.survey("stub", after=100)
+    assert bench.states == {}
+
+
+@pytest.mark.parametrize(
+    ("action", "name", "cause"),
+    [
+        (1, "GPU Reset Required", HARDWARE),
+        (2, "Node Reboot Required", HARDWARE),
+        (3, "Drain P2P", None),
+        (4, "Drain and Reset", HARDWARE),
+        (5, "Recover IMEX Domain", None),
+        (6, "Bus Reset", HARDWARE),
+        (7, "System Reboot", HARDWARE),
+    ],
+)
+def test_nvml_and_xid_154_agree_on_each_recovery_action(bench, action, name, cause):
+    (asked,) = (fact for fact in bench.survey(f"action={action}") if isinstance(fact, DeviceFault))
+    assert bench.states["1"] == ("unhealthy" if cause else "healthy")
+    change = f"GPU recovery action changed from 0x0 (None) to {action:#x} ({name})"
+    logged = bench.kernel_says(f"NVRM: Xid (PCI:0000:9b:00): 154, {change}")
+    assert (asked.cause, asked.action) == (logged.cause, logged.action)
+    assert logged.cause is cause
+
+
+def device_file_fails_with(bench, monkeypatch, name, number):
+    """The helper process's open() answers as the driver does."""
+    (bench.root / "dev" / name).touch()
+    (bench.root / "sitecustomize.py").write_text(
+        "import os\n"
+        "def failing(path, *rest, real=os.open, **options):\n"
+        f"    if str(path).endswith('/{name}'): raise OSError({number}, 'the driver')\n"
+        "    return real(path, *rest, **options)\n"
+        "os.open = failing\n"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(bench.root))
+
+
+@pytest.mark.parametrize(("number", "dead"), [(errno.EIO, True), (errno.ENODEV, False), (errno.EPERM, False)])
+def test_a_gpu_that_was_dead_from_boot_is_missing(bench, monkeypatch, number, dead):
+    device_file_fails_with(bench, monkeypatch, "nvidia1", number)
+    assert faults(bench.survey("vanished")) == ([("nvidia1", "not_listed", HARDWARE)] if dead else [])
+    assert bench.states == {"0": "healthy"} | ({"nvidia1": "missing"} if dead else {})
+
+
+def test_a_gpu_that_dies_later_is_missing_once(bench, monkeypatch):
+    bench.survey("healthy")
+    device_file_fails_with(bench, monkeypatch, "nvidia1", errno.EIO)
+    assert faults(bench.survey("vanished")) == [("1", "lost", HARDWARE)]
+    assert bench.states == {"0": "healthy", "1": "missing"}

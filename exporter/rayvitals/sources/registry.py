@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rayvitals.causes import SourceState
-from rayvitals.facts import SourceReport
+from rayvitals.facts import DeviceFault, SourceReport
 from rayvitals.node import Node
 from rayvitals.rules.matching import Rulebook
 from rayvitals.settings import Settings
@@ -42,8 +42,8 @@ class Context:
     logs: LogFolder
     cursors: Cursors
     rulebook: Rulebook
-    #: A device's names by its PCI address, once the device source is open.
-    device_names: Callable[[str], tuple[str, ...] | None] | None = None
+    #: Finds the device that a kernel record is about, once the device source is open.
+    place_fault: Callable[[DeviceFault], DeviceFault | None] | None = None
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _processes(given: Context) -> Source:
 
 def _devices(given: Context) -> Source:
     source = DeviceSource(given.cursors)
-    given.device_names = source.names_of
+    given.place_fault = source.place
     return source
 
 
@@ -84,7 +84,7 @@ def _kernel_log(given: Context) -> Source:
     # Ray makes the sockets' folder as the node starts, and hardly touches it again.
     started = Path(given.node.session_dir, "sockets").stat().st_mtime - 5
     since = given.cursors.setdefault("kernel since", int(started))
-    return KernelLogSource(given.cursors, since, given.device_names, kernel_log_path(os.environ))
+    return KernelLogSource(given.cursors, since, given.place_fault, kernel_log_path(os.environ))
 
 
 def _signal_handler_is_built() -> bool:

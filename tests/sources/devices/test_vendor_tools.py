@@ -63,3 +63,11 @@ def test_rocm_smi_serves_where_amd_smi_is_not_installed(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     reading = amd.read(tmp_path)
     assert (reading.devices[0].names, reading.driver) == (("0", "0000:e3:00"), "6.2.4")
+
+
+def test_amd_smi_of_rocm_6_0_is_read():
+    listing = [{"gpu": 0, "bdf": "0000:e3:00.0"}]
+    errors = [{"gpu": 0, "ecc": {"total_correctable": 0, "total_uncorrectable": 2}}]
+    driver = [{"gpu": 0, "driver": {"driver_name": "amdgpu", "driver_version": "6.3.6"}}]
+    reading = amd.parse_amd_smi(*map(json.dumps, (listing, errors, driver)))
+    assert (reading.driver, [problem.count for problem in reading.problems]) == ("6.3.6", [2])

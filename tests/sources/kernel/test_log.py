@@ -42,6 +42,8 @@ def read(tmp_path):
         ("NVRM: Xid (0000:9b:00): 48, DBE", "xid_48", HARDWARE, None),
         ("NVRM: Xid (PCI:0000:9b:00 GPU-I:05 GPU-CI:00): 94, pid=8, Contained", "xid_94", HARDWARE, 8),
         (XID + "45, pid=9, Ch 00000010", "xid_45", None, 9),
+        (XID + "167, PRI REQ Timeout: Reg 0x1", "xid_167", None, None),
+        ("NVRM: GPU 0000:9b:00.0: RmInitAdapter failed! (0x26:0xffff:1227)", "adapter_init", HARDWARE, None),
         (XID + "999, new", "xid_999", None, None),
         (XID + "145, RLW_SRC_TRACK Nonfatal XC0 i0 Link 01", "xid_145", None, None),
         (
@@ -115,6 +117,12 @@ def test_an_oom_kill_has_usage_limit_and_the_biggest_processes(read):
 def test_host_pids_are_withheld_in_a_container(read):
     found = read("Out of memory: Killed process 12 (a) total-vm:1kB", XID + "31, pid=7, x", host_pids=False)
     assert [fact.victim_pid for fact in found] == [None, None]
+    assert found[0].count == 0, "it may be another container's kill"
+
+
+@pytest.mark.parametrize("code", [167, 169, 171, 172, 173, 175])
+def test_the_newer_xids_are_named(read, code):
+    assert "not known" not in read(f"{XID}{code}, x")[0].summary
 
 
 def test_reading_goes_on_after_an_overrun(read, monkeypatch):

@@ -34,7 +34,11 @@ def parse_amd_smi(listing: str, errors: str, driver: str) -> Reading:
         devices.append(Device(index, bus=bus_id(str(_field(gpu, "bdf"))), uuids=uuids))
     if not devices:
         return Reading(Vendor.AMD, obstacle=f"amd-smi listed no device: {listing[:300]}")
-    counts = {index: _field(gpu, "ecc", "total_uncorrectable_count") for index, gpu in _gpus(errors).items()}
+    # In each of these pairs, the second name is ROCm 6.0's.
+    counts = {
+        index: _field(gpu, "ecc", "total_uncorrectable_count") or _field(gpu, "ecc", "total_uncorrectable")
+        for index, gpu in _gpus(errors).items()
+    }
     problems = tuple(
         Problem(
             device=index,
@@ -46,7 +50,8 @@ def parse_amd_smi(listing: str, errors: str, driver: str) -> Reading:
         for index, count in counts.items()
         if isinstance(count, int) and count
     )
-    version = next((_field(gpu, "driver", "version") for gpu in _gpus(driver).values()), None)
+    first = _field(next(iter(_gpus(driver).values()), None), "driver")
+    version = _field(first, "version") or _field(first, "driver_version")
     return Reading(Vendor.AMD, tuple(devices), problems, driver=str(version) if version else None)
 
 

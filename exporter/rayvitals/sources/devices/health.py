@@ -4,11 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rayvitals.causes import DeviceState, Vendor
-from rayvitals.sources.devices.reading import ALL, Problem, Reading
+from rayvitals.sources.devices.reading import ALL, NOT_LISTED, Problem, Reading, bus_id
 from rayvitals.sources.source import Cursors
 
 # A device is HIT when the kernel log reports a fault in it, and WENT_DOWN once it then stops answering.
 HIT, WENT_DOWN = 1, 2
+#: Where no tool lists the devices, nothing can show that one is well again. Its fault lasts this long.
+UNCHECKED_SECONDS = 900
 
 
 class Health:
@@ -31,7 +33,12 @@ class Health:
         answering = {device.index: device.names for device in reading.devices if not device.lost}
         present = {name for names in answering.values() for name in names[1:]}
         vanished = [" ".join(names[1:]) for names in known.values() if not present & set(names)]
-        for index in sorted(known.keys() - self._surveyed.keys()):
+        gone = sorted(known.keys() - self._surveyed.keys())
+        # A device that has vanished is already counted, under the index that it had.
+        for twin in [problem for problem in problems if problem.code == NOT_LISTED][: len(gone)]:
+            problems.remove(twin)
+            del self._surveyed[twin.device]
+        for index in gone:
             self._surveyed[index] = DeviceState.MISSING
             text = f"No longer listed: {'; '.join(vanished)}"
             problems.append(Problem(device=index, code="lost", summary="A device has vanished.", text=text))
@@ -47,11 +54,24 @@ class Health:
             if problem.count > reported.get(key, 0):
                 yield replace(problem, text=problem.text[:1000])
 
-    def hit(self, device: str) -> None:
+    def hit(self, device: str, now: float) -> None:
         self._cursors[f"{self._prefix}hit {device}"] = HIT
+        self._cursors[f"{self._prefix}last hit"] = int(now)
 
     def clear(self, device: str) -> None:
         self._cursors.pop(f"{self._prefix}hit {device}", None)
+
+    def is_foreign(self, device: str) -> bool:
+        """Whether this is the PCI address of a device that another container or job holds."""
+        known = self.known()
+        return bool(known and bus_id(device)) and not any(device in names for names in known.values())
+
+    def expire(self, now: float) -> None:
+        """Ends the faults that no reading could ever end."""
+        old = now - self._cursors.get(f"{self._prefix}last hit", 0) >= UNCHECKED_SECONDS
+        for name in self._section("hit"):
+            if self.is_foreign(name) or (old and not self.known()):
+                self.clear(name)
 
     def states(self) -> dict[str, DeviceState]:
         hit = [name for name in self._section("hit") if self._surveyed.get(name) != DeviceState.MISSING]

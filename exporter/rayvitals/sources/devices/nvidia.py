@@ -1,5 +1,6 @@
 """NVIDIA GPUs, through NVML. Only the helper process calls `read`."""
 
+import errno
 import os
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,14 +9,15 @@ from types import ModuleType
 from typing import Any
 
 from rayvitals.causes import Cause, Vendor
-from rayvitals.sources.devices.reading import Device, Problem, Reading, bus_id
+from rayvitals.sources.devices.reading import NOT_LISTED, Device, Problem, Reading, bus_id
+from rayvitals.sources.kernel.xids import NOTHING, RECOVERY_ACTIONS
 
 TOOL = "NVML"
 DEVICE_FILES = "dev/nvidia[0-9]*"
 PCI_VENDOR, PCI_DISPLAY_CLASS = 0x10DE, 0x03
 # NVML_FI_DEV_GET_GPU_RECOVERY_ACTION, which older bindings do not name.
 RECOVERY_ACTION_FIELD = 230
-RECOVERY_ACTIONS = {1: "a reset", 2: "a reboot of the node", 4: "a drain and a reset"}
+DENIED = (errno.EPERM, errno.EACCES)
 REGAIN_ACCESS = (
     "Run nvidia-smi on the host. If it works there, this container has lost its devices: restart it. "
     "If not, drain the node and reload the driver or reboot."
@@ -33,16 +35,17 @@ def read(root: Path) -> Reading:
         return _init_failure(pynvml, error, root)
     if not count:
         # Slurm leaves every device file in place, and denies a job those that it did not ask for.
-        if all(_denied(path) for path in files):
+        if all(_open_error(path) in DENIED for path in files):
             return Reading(Vendor.NVIDIA)
         text = f"NVML counts 0 devices beside {', '.join(path.name for path in files)}"
         return _no_access("none_seen", "GPU device files exist, but NVML sees no GPU.", text)
     gpus = [_Gpu(pynvml, index) for index in range(count)]
+    unlisted = _unlisted(files, gpus)
     cuda = _optional(pynvml, "nvmlSystemGetCudaDriverVersion")
     return Reading(
         Vendor.NVIDIA,
-        devices=tuple(gpu.device for gpu in gpus),
-        problems=tuple(problem for gpu in gpus for problem in gpu.problems),
+        devices=(*(gpu.device for gpu in gpus), *(Device(each.device, lost=True) for each in unlisted)),
+        problems=(*(problem for gpu in gpus for problem in gpu.problems), *unlisted),
         driver=_text(_optional(pynvml, "nvmlSystemGetDriverVersion")) or None,
         cuda=(cuda // 1000, cuda % 1000 // 10) if cuda else None,
     )
@@ -98,12 +101,31 @@ def _has_gpu_without_driver(root: Path) -> bool:
     return False
 
 
-def _denied(path: Path) -> bool:
+def _unlisted(files: list[Path], gpus: "list[_Gpu]") -> list[Problem]:
+    """The driver leaves a GPU that it could not start out of its list, though the device file is there."""
+    if len(files) <= len(gpus) or any(gpu.file_name is None for gpu in gpus):
+        return []
+    others = [path for path in files if path.name not in {gpu.file_name for gpu in gpus}]
+    return [
+        Problem(
+            device=path.name,
+            code=NOT_LISTED,
+            summary=f"The driver cannot start the GPU behind /dev/{path.name}.",
+            action="Drain the node and power-cycle it. If the GPU stays missing, have it serviced.",
+            text=f"NVML lists {len(gpus)} GPUs, and opening /dev/{path.name} gives an I/O error",
+        )
+        # A file with no GPU behind it gives ENODEV instead, and another job's GPU gives EPERM.
+        for path in others
+        if _open_error(path) == errno.EIO
+    ]
+
+
+def _open_error(path: Path) -> int | None:
     try:
         os.close(os.open(path, os.O_RDONLY | os.O_NONBLOCK))
     except OSError as error:
-        return isinstance(error, PermissionError)
-    return False
+        return error.errno
+    return None
 
 
 class _Gpu:
@@ -111,6 +133,7 @@ class _Gpu:
         self._nvml = nvml
         self._index = str(index)
         self.device = Device(self._index)
+        self.file_name: str | None = None
         self.problems: list[Problem] = []
         try:
             self._handle = nvml.nvmlDeviceGetHandleByIndex(index)
@@ -125,6 +148,8 @@ class _Gpu:
         pci = self._ask("nvmlDeviceGetPciInfo")
         mig = bool((self._ask("nvmlDeviceGetMigMode") or [0])[0])
         action = self._recovery_action()
+        if (minor := self._ask("nvmlDeviceGetMinorNumber")) is not None:
+            self.file_name = f"nvidia{minor}"
         self.device = Device(
             self._index,
             model=_text(self._ask("nvmlDeviceGetName")),
@@ -133,8 +158,10 @@ class _Gpu:
             mig=mig,
             cleared=action == 0,
         )
-        if need := RECOVERY_ACTIONS.get(action or 0):
-            self._report("recovery_needed", f"needs {need}, says its driver", f"recovery action {action}")
+        need, remedy = RECOVERY_ACTIONS.get(action or 0, ("", NOTHING))
+        if remedy is not NOTHING:
+            what, text = f"needs {need}, says its driver", f"recovery action {action}"
+            self._report("recovery_needed", what, text, cause=remedy.cause, action=remedy.action)
         uncorrected, since_reset = self._nvml.NVML_MEMORY_ERROR_TYPE_UNCORRECTED, self._nvml.NVML_VOLATILE_ECC
         if errors := self._ask("nvmlDeviceGetTotalEccErrors", uncorrected, since_reset):
             self._report(

@@ -7,6 +7,8 @@ from rayvitals.causes import Cause, DeviceState, Vendor
 
 #: Stands for the device when no single one is meant.
 ALL = "all"
+#: The code for a device that has a device file, and that the vendor's library leaves out.
+NOT_LISTED = "not_listed"
 DRAIN = "Drain the node, then reset the device or reboot. If it comes back, have the device replaced."
 
 

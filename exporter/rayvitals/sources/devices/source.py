@@ -4,6 +4,7 @@ import math
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from rayvitals.causes import Cause, DeviceState, SourceState, Vendor
@@ -69,11 +70,20 @@ class DeviceSource(Source):
                     return names
         return () if self._surveyed else None
 
+    def place(self, fault: DeviceFault) -> DeviceFault | None:
+        """A fault from the kernel's log, under its device's own names. None until the first survey ends."""
+        if (names := self.names_of(fault.device)) is None:
+            return None
+        # The log is the whole host's, so a neighbour's fault is counted and nothing more.
+        foreign = self._health[fault.vendor].is_foreign(fault.device)
+        device = names[0] if names else fault.device
+        return replace(fault, device=device, aliases=names, cause=None if foreign else fault.cause)
+
     def notice(self, fact: Fact) -> None:
         if not isinstance(fact, DeviceFault) or fact.source == self.name or fact.vendor not in self._health:
             return
         if fact.cause == Cause.DEVICE_HARDWARE_FAULT:
-            self._health[fact.vendor].hit(fact.device)
+            self._health[fact.vendor].hit(fact.device, self._clock())
             self._hit_during_survey = True
         elif fact.code == RECOVERED:
             self._health[fact.vendor].clear(fact.device)
@@ -132,9 +142,10 @@ class DeviceSource(Source):
             return
         self._changed = True
         for reading in readings:
+            health = self._health[reading.vendor]
+            health.expire(self._clock())
             if reading.obstacle:
                 continue
-            health = self._health[reading.vendor]
             if reading.library_only and not health.known():
                 yield LibraryWithoutDevices(time=now, source=self.name, vendor=reading.vendor)
             for problem in health.take(reading, since_hit=not self._hit_during_survey):

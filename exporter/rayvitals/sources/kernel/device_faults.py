@@ -13,6 +13,7 @@ from rayvitals.sources.kernel.xids import CHECK_LINKS, NOTHING, REBOOT, Remedy, 
 XID = re.compile(r"NVRM: Xid \(([^)]*)\): (\d{1,3})\b(?:, pid='?(\d{1,9}))?")
 SXID = re.compile(r"nvidia-(nvswitch\d+): SXid \([^)]*\): (\d{1,5}), (Fatal|Non-fatal)")
 OFF_THE_BUS = re.compile(r"NVRM: (?:The NVIDIA )?GPU (?:at )?(\S+).*fallen off the bus", re.DOTALL)
+INIT_FAILED = re.compile(r"NVRM: GPU (\S+) RmInitAdapter failed!")
 AMDGPU = re.compile(r"amdgpu ([0-9a-f:.]+): ")
 AMD_PROCESS = re.compile(r"\b[Pp]rocess .{0,32}? ?pid (\d{1,9})")
 
@@ -64,6 +65,10 @@ def device_fault(text: str, time: float, source: str) -> DeviceFault | None:
         )
     if gone := OFF_THE_BUS.match(text):
         return fault(Vendor.NVIDIA, bus_id(gone[1]), "off_the_bus", "that it has fallen off the bus", REBOOT)
+    if dead := INIT_FAILED.match(text):
+        return fault(
+            Vendor.NVIDIA, bus_id(dead[1]), "adapter_init", "that its driver could not start it", REBOOT
+        )
     if amd := AMDGPU.match(text):
         for pattern, code, what, remedy in AMD_FAULTS:
             if re.search(pattern, AMD_PROCESS.split(text)[0]):

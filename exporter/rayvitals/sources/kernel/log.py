@@ -42,13 +42,13 @@ class KernelLogSource(Source):
         self,
         cursors: Cursors,
         since: float,
-        device_names: Callable[[str], tuple[str, ...] | None] | None = None,
+        place: Callable[[DeviceFault], DeviceFault | None] | None = None,
         path: str = KMSG,
         *,
         host_pids: bool | None = None,
     ) -> None:
         self._cursors, self._since, self._path = cursors, since, path
-        self._device_names = device_names or (lambda _: ())
+        self._place = place or (lambda fault: fault)
         self._host_pids = shares_host_pids() if host_pids is None else host_pids
         self._descriptor: int | None = None
         self._plain_file = False
@@ -133,7 +133,11 @@ class KernelLogSource(Source):
             return
         text = text.replace("\\x0a", "\n")
         if kill := self._oom.feed(text):
-            yield OomKill(time=when, source=self.name, victim_pid=self._ours(kill[0]), text=kill[1])
+            # Without the victim's pid this may be a neighbour's kill, so it is only evidence.
+            victim = self._ours(kill[0])
+            yield OomKill(
+                time=when, source=self.name, victim_pid=victim, count=1 if victim else 0, text=kill[1]
+            )
         elif fault := device_fault(text, when, self.name):
             if len(self._faults) < MAX_WAITING_FAULTS:
                 self._faults.append(fault)
@@ -144,17 +148,11 @@ class KernelLogSource(Source):
 
     def _named_faults(self) -> Iterator[DeviceFault]:
         """A fault waits for the first inventory, so that one device never goes by two names."""
-        while self._faults and (names := self._device_names(self._faults[0].device)) is not None:
-            fault = self._faults.pop(0)
-            device = names[0] if names else fault.device
-            subject = device if device.startswith("nvswitch") else f"GPU {device}"
-            yield replace(
-                fault,
-                device=device,
-                aliases=names,
-                summary=f"{subject} reported {fault.summary}.",
-                victim_pid=self._ours(fault.victim_pid),
-            )
+        while self._faults and (fault := self._place(self._faults[0])) is not None:
+            del self._faults[0]
+            subject = fault.device if fault.device.startswith("nvswitch") else f"GPU {fault.device}"
+            summary = f"{subject} reported {fault.summary}."
+            yield replace(fault, summary=summary, victim_pid=self._ours(fault.victim_pid))
 
     def _ours(self, pid: int | None) -> int | None:
         return pid if self._host_pids else None

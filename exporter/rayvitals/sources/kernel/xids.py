@@ -25,6 +25,21 @@ CHECK_LINKS = Remedy(
     Cause.DEVICE_HARDWARE_FAULT, "Drain the node and reset its GPUs. If it recurs, have the links checked."
 )
 
+#: What the driver asks for, by the number that it gives both to NVML and in Xid 154.
+RECOVERY_ACTIONS = {
+    0: ("no recovery", NOTHING),
+    1: ("a reset", RESET),
+    2: ("a reboot of the node", REBOOT),
+    3: (
+        "its peer-to-peer traffic stopped",
+        Remedy(None, "End the jobs that share memory with this GPU, and ask nvidia-smi -q again."),
+    ),
+    4: ("a drain and a reset", RESET),
+    5: ("its IMEX domain recovered", Remedy(None, "Check the nvidia-imex service on the domain's nodes.")),
+    6: ("a reset of its bus", REBOOT),
+    7: ("a reboot of the whole system", REBOOT),
+}
+
 _ENGINE_ERRORS = (39, 40, 41, 60, 68, 70, 71, 72, 75, 76, 77, *range(82, 87), 88, 89, *range(96, 106))
 XIDS: dict[int, tuple[str, Remedy]] = {
     **dict.fromkeys((*_ENGINE_ERRORS, *range(126, 136), 139), ("a copy or media error", FIX_APPLICATION)),
@@ -37,6 +52,11 @@ XIDS: dict[int, tuple[str, Remedy]] = {
     **dict.fromkeys((46, 109, 158), ("a timeout inside the GPU", RESET)),
     **dict.fromkeys((62, 119, 120), ("a failure of the GPU's firmware", RESET)),
     **dict.fromkeys((48, 95, 140), ("an uncorrectable memory error", RESET)),
+    # The catalogue gives no action for these. Xid 48 or 154 comes beside them if one is needed.
+    **dict.fromkeys((169, 175), ("a halt of one of its controllers", LOOK_UP)),
+    **dict.fromkeys((171, 172), ("the details of an uncorrectable memory error", LOOK_UP)),
+    167: ("a fatal PCIe timeout", LOOK_UP),
+    173: ("a failure of its link to the CPU", LOOK_UP),
     8: ("a kernel that stopped making progress", FIX_APPLICATION),
     31: ("an illegal memory access", FIX_APPLICATION),
     43: ("a program stopped after its own fault", NOTHING),
@@ -55,9 +75,9 @@ XIDS: dict[int, tuple[str, Remedy]] = {
 
 
 def explain_xid(code: int, text: str) -> tuple[str, Remedy]:
-    if code == 154 and (needed := re.search(r" to 0x[0-9a-f]+ \(([^)]*)\)", text)):
-        remedy = NOTHING if needed[1] == "None" else REBOOT if "Reboot" in needed[1] else RESET
-        return f"the driver's recovery action is now '{needed[1]}'", remedy
+    if code == 154 and (needed := re.search(r" to (0x[0-9a-f]+) \(([^)]*)\)", text)):
+        _, remedy = RECOVERY_ACTIONS.get(int(needed[1], 16), ("", LOOK_UP))
+        return f"the driver's recovery action is now '{needed[2]}'", remedy
     if 144 <= code <= 150 and re.search(r"\bNon-?fatal\b", text, re.IGNORECASE):
         return "a non-fatal NVLink error", LOOK_UP
     return XIDS.get(code, ("an error of a kind that is not known here", LOOK_UP))
