@@ -45,7 +45,6 @@ def kubectl():
     crds = os.environ.get("RAYVITALS_CRD_DIR") or pytest.fail(__doc__.splitlines()[-1], pytrace=False)
     etcd, server, client = map(from_conda_forge, ("etcd", "kube-apiserver", "kubectl"))
     with Cluster() as sandbox:
-        assert sandbox.is_private, "A network namespace needs root."
         key = sandbox.folder / "key.pem"
         output_of(installed("openssl", "openssl"), "genrsa", "-out", key, "2048")
         (sandbox.folder / "tokens.csv").write_text("check,check,check,system:masters\n")

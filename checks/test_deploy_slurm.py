@@ -51,7 +51,6 @@ def cluster():
     root = slurm()
     (plugins,) = root.glob("usr/lib/*/slurm-wlm")
     with Cluster(env={"RAYVITALS": None}) as cluster:
-        assert cluster.is_private, "A network namespace needs root."
         # With 127.0.0.1 alone, the resolver tells Slurm that this machine has no IPv4.
         subprocess.run(["ip", "address", "add", "127.0.0.2/8", "dev", "lo"], check=True)
         config = cluster.folder / "slurm.conf"

@@ -2,15 +2,16 @@
 
 import os
 import signal
-from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 
 from rayvitals.causes import Cause, Certainty
 from rayvitals.events import SignalCounted
+from tests.harness.cgroups import NodeCgroup
 from tests.harness.cluster import NEWEST, OLD_KERNEL, OLDEST, Cluster, exhaustive
 from tests.harness.native import build_crasher
+from tests.harness.privileges import is_real_root
 from tests.harness.waiting import wait_for
 
 VICTIM = """
@@ -42,14 +43,17 @@ MODES = {
 )
 def cluster(request):
     bin_dir, old_kernel = MODES[request.param]
-    with Cluster(bin_dir, OLD_KERNEL if old_kernel else {}) as cluster:
-        cluster.old_kernel = old_kernel
+    if not old_kernel and not is_real_root():
+        pytest.skip("the kernel's log and tracefs need root")
+    with NodeCgroup() as cgroup, Cluster(bin_dir, OLD_KERNEL if old_kernel else {}) as cluster:
+        cluster.old_kernel, cluster.cgroup = old_kernel, cgroup
         (cluster.folder / "site").mkdir()
         (cluster.folder / "site/sitecustomize.py").write_text(SITECUSTOMIZE)
         (cluster.folder / "tracefs").mkdir()
         tracefs = ["unshare", "--mount", "sh", "-c", 'mount -t tracefs none tracefs && exec "$@"', "sh"]
         env = {"PYTHONPATH": str(cluster.folder / "site"), "RAY_worker_register_timeout_seconds": "12"}
-        cluster.start(env=env | {"RAY_enable_worker_prestart": "0"}, prefix=tracefs)
+        prefix = cgroup.prefix if old_kernel else [*cgroup.prefix, *tracefs]
+        cluster.start(env=env | {"RAY_enable_worker_prestart": "0"}, prefix=prefix)
         yield cluster
 
 
@@ -86,27 +90,8 @@ def test_a_crash_names_the_frame_its_library_and_the_users_line_in_the_console(c
     assert incident.sender is None if cluster.old_kernel else incident.sender.pid == os.getpid()
 
 
-@contextmanager
-def capped_cgroup(limit):
-    """A child of our own cgroup, so that the machine itself is never short of memory."""
-    (own,) = [
-        line.split(":")[2] for line in Path("/proc/self/cgroup").read_text().split() if ":memory:" in line
-    ] or [None]
-    if own is None:
-        pytest.skip("needs a writable cgroup v1 memory controller")
-    folder = Path("/sys/fs/cgroup/memory", own.lstrip("/"), f"rayvitals-test-{os.getpid()}")
-    folder.mkdir()
-    try:
-        (folder / "memory.limit_in_bytes").write_text(str(limit))
-        (folder / "memory.swappiness").write_text("0")
-        yield folder
-    finally:
-        wait_for(lambda: not (folder / "cgroup.procs").read_text(), "the cgroup to empty")
-        folder.rmdir()
-
-
 def test_a_cgroup_oom_kill_has_its_usage_and_limit(cluster):
-    with capped_cgroup(100 << 20) as cgroup:
+    with cluster.cgroup.capped(100 << 20) as cgroup:
         code = f"open('{cgroup}/cgroup.procs', 'w').write(str(pid))\n"
         code += "ray.get(victim.do.remote(lambda: len(b'x' * (400 << 20))))"
         pid, _ = victim_of(cluster, code)

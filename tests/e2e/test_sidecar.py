@@ -13,6 +13,7 @@ import pytest
 from rayvitals.agent.discovery import running_nodes
 from rayvitals.causes import Cause, Component
 from tests.harness.cluster import NEWEST, OLDEST, ROOT, Cluster, exhaustive
+from tests.harness.privileges import needs_real_root
 from tests.harness.waiting import free_port, wait_for
 
 STOCK_RAY = {"RAYVITALS": None}
@@ -37,7 +38,7 @@ ONE_CRASH_AND_ONE_KILL = """
     ray.wait([crash.remote()])
 """
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="needs root on Linux")
+pytestmark = needs_real_root
 
 
 def start_agent(cluster, prefix=()):

@@ -55,7 +55,9 @@ class Cluster:
         self._held.callback(
             signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.default_int_handler)
         )
-        self.is_private = self._held.enter_context(private_network())
+        if not self._held.enter_context(private_network()):
+            self._held.close()
+            pytest.skip("Ray needs a network namespace, which needs Linux, and root or a user namespace")
         # Short, since Ray's socket paths must fit in 107 bytes.
         self.folder = Path(tempfile.mkdtemp(prefix="rv", dir="/tmp"))
         self.temp_dir = self.folder / "ray"

@@ -9,7 +9,6 @@ HEAD_IP, OTHER_IP = "192.0.2.1", "192.0.2.2"
 
 class SecondHost:
     def __init__(self, cluster):
-        assert cluster.is_private, "two hosts need network namespaces, which need root"
         self._cluster = cluster
         holder = cluster.popen(["unshare", "--net", "sh", "-c", "echo ready; exec sleep infinity"])
         wait_for(holder.output.read_text, "the second namespace")

@@ -4,6 +4,7 @@ import stat
 import pytest
 
 from rayvitals.system.private_files import Folder
+from tests.harness.privileges import is_real_root
 
 
 @pytest.fixture
@@ -16,7 +17,7 @@ def folder(tmp_path):
 
 
 def test_new_entries_belong_to_the_parents_user_and_group_whatever_the_umask(folder):
-    if os.geteuid() == 0:
+    if is_real_root():
         os.chown(folder.path, 1234, 5678)
     umask = os.umask(0o077)
     try:

@@ -8,6 +8,7 @@ import urllib.request
 import pytest
 
 from rayvitals.events import WorkerExited
+from tests.harness.privileges import is_real_root
 from tests.harness.stand_in import append
 from tests.harness.waiting import free_port, wait_for
 
@@ -21,7 +22,7 @@ def ours(node):
 
 
 def test_our_files_belong_to_rays_user_and_group_alone(node):
-    if os.geteuid() == 0:
+    if is_real_root():
         for folder in (node.session_dir, node.logs):
             os.chown(folder, NOBODY, NOBODY)
     node.prelude = "import os; os.umask(0)"
