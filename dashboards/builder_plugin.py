@@ -19,6 +19,7 @@ GRID_WIDTH = 24
 #: `rayvitals dashboards` and the Helm chart swap it for the user's.
 RAY_DASHBOARD = "http://localhost:8265"
 CHOSEN = 'ray_io_cluster=~"$Cluster", SessionName=~"$SessionName"'
+#: At All, an older Grafana writes no name for a variable. The board that opens is then at All anyway.
 NODE_LINK = {
     "title": "Open this node",
     "url": "/d/rayvitals-node?${__url_time_range}&${datasource:queryparam}&${Cluster:queryparam}"

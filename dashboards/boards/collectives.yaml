@@ -85,4 +85,4 @@
           quiet: true
           series:
             "{{phase}}": >-
-              count by (phase) (last_over_time(rayvitals_collective_waiting_since_timestamp_seconds{<<chosen>>}[$__interval]))
+              count by (phase) (last_over_time(rayvitals_collective_waiting_since_timestamp_seconds{<<chosen>>}<<step_ahead>>))

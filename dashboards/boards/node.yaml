@@ -39,9 +39,7 @@
           style: points
           quiet: true
           series:
-            mean: >-
-              sum(rate(rayvitals_worker_start_seconds_sum{<<chosen>>}[$__rate_interval]))
-              / (sum(rate(rayvitals_worker_start_seconds_count{<<chosen>>}[$__rate_interval])) > 0)
+            mean: <<step_mean("rayvitals_worker_start_seconds", "", chosen)>>
       - churn
       - section: Signals and daemons
       - listing:

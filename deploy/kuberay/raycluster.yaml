@@ -6,7 +6,7 @@ metadata:
 spec:
   rayVersion: "2.61.0"
   # A token that Prometheus knows too: the chart's podMonitor.tokenSecret names the same Secret.
-  authOptions: {mode: token, secretName: ray-token}
+  authOptions: {mode: token, secretName: ray-token}  # needs KubeRay 1.6
   headGroupSpec:
     rayStartParams: {}
     template:

@@ -11,7 +11,7 @@ spec:
   ttlSecondsAfterFinished: 60
   rayClusterSpec:
     rayVersion: "2.61.0"
-    authOptions: {mode: token, secretName: ray-token}
+    authOptions: {mode: token, secretName: ray-token}  # needs KubeRay 1.6
     headGroupSpec:
       rayStartParams: {}
       template:

@@ -5,7 +5,7 @@ metadata:
   name: example-sidecar
 spec:
   rayVersion: "2.61.0"
-  authOptions: {mode: token, secretName: ray-token}
+  authOptions: {mode: token, secretName: ray-token}  # needs KubeRay 1.6
   headGroupSpec:
     rayStartParams: {}
     template: &pod

@@ -45,3 +45,10 @@ def test_every_alert_links_to_a_board_and_a_whole_runbook():
             "Diagnosis",
             "Mitigation",
         ]
+
+
+def test_a_link_that_names_no_variable_opens_the_default_data_source_and_everything_in_it():
+    for name in BOARDS.keys() - {"ray-rows"}:
+        current = {each["name"]: each["current"]["value"] for each in BOARDS[name]["templating"]["list"]}
+        assert current.pop("datasource") == "default", name
+        assert set(current.values()) == {"$__all"}, name

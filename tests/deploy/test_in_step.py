@@ -45,3 +45,16 @@ def test_the_collectors_pipelines_use_exactly_its_components():
     for kind in ("receivers", "processors", "exporters"):
         used = {name for pipeline in config["service"]["pipelines"].values() for name in pipeline[kind]}
         assert used == set(config[kind])
+
+
+def test_the_collector_uses_no_deprecated_name_and_adds_no_suffix():
+    exporters = read(DEPLOY / "otel/collector.yaml")["exporters"]
+    assert {name.partition("/")[0] for name in exporters} == {"prometheus", "otlp_http"}
+    assert "add_metric_suffixes" not in exporters["prometheus"]
+    assert exporters["prometheus"]["translation_strategy"].endswith("WithoutSuffixes")
+
+
+def test_an_example_that_names_a_token_secret_says_which_kuberay_it_needs():
+    lines = [line for path in DEPLOY.glob("kuberay/*.yaml") for line in path.read_text().splitlines()]
+    naming = [line for line in lines if "authOptions" in line and "secretName" in line]
+    assert naming and all("KubeRay 1.6" in line for line in naming)

@@ -1,5 +1,6 @@
 """Every panel against a real Prometheus that holds a simulated cluster."""
 
+import itertools
 import subprocess
 import time
 
@@ -33,6 +34,21 @@ def test_every_query_returns_data(prometheus):
     assert [
         where for where, panel, target in panel_targets() if not answer(prometheus, panel, target, END)
     ] == []
+
+
+def test_bars_and_points_show_what_happened_after_the_last_whole_step(prometheus):
+    # A step so long that the whole simulated hour comes after the end that Grafana asks for.
+    step = next(step for step in itertools.count(7200) if END % step > 3700)
+    charts = [
+        (where, panel, target)
+        for where, panel, target in panel_targets()
+        if panel["type"] == "timeseries"
+        and panel["fieldConfig"]["defaults"]["custom"]["drawStyle"] != "line"
+        and target["legendFormat"] != "none"
+    ]
+    assert charts
+    for where, panel, target in charts:
+        assert answer(prometheus, panel, target, END, step * panel["maxDataPoints"]), where
 
 
 def test_the_bad_host_and_the_missing_rank_are_named(prometheus):
