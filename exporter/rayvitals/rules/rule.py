@@ -32,6 +32,7 @@ class Rule:
     yields_to: frozenset[str] = frozenset()
     cancelled_by: tuple[str, ...] = ()
     ends_job: tuple[str, ...] = ()
+    waiting: bool = False
     sent_by: str | None = None
     #: A user's rule has the last word on the lines that it matches.
     from_user: bool = False

@@ -10,7 +10,10 @@ from rayvitals.rules.crashes import INSTALLED, phase_in
 from rayvitals.rules.matching import Rulebook
 from rayvitals.rules.precedence import ORDINARY, strongest
 
-FRAME = re.compile(r'Traceback \(most recent|File "[^"]+", line \d|^Cell In ?\[\d+\]|^File \S+:\d|^-+> \d+ ')
+FRAME = re.compile(
+    r'Traceback \(most recent|File "[^"]+", line \d|^Cell In ?\[\d+\]|^File \S+:\d|^(?:-+>|\u2771) \d+ '
+    r"|^\S+\.pyx?(?::\d+)? in [\w<]"
+)
 EXCEPTION = re.compile(
     r"(?:\S.{0,100}?[\]):|-] +['\"`]?(?=[\w.]{1,200}(?:Error|Exception): ))??"
     r"(?!(?:Error|ERROR|Message|Reason): )"
@@ -25,8 +28,8 @@ _CLASS_NAME = re.compile(r"\.|^[A-Z][a-z]+[A-Z][a-z]")
 _NO_EXCEPTION = re.compile(r"Error: -?\d*\.\d+(?:e-?\d+)?$| (?:IO|Rpc)Error: ")
 #: A call or an assignment, as Python quotes it under its frame.
 _STATEMENT = re.compile(r"(?:(?:return|await|yield|with) |[\w.]+ = )*[a-z_][\w.]*\(.*[),:]$")
-#: Python underlines or shortens a statement of many lines.
-_UNDERLINE = re.compile(r"[~^]+$|\.\.\.<\d+ lines>")
+#: Python underlines or shortens a statement of many lines. IPython and rich number the lines around it.
+_UNDERLINE = re.compile(r"[~^]+$|\.\.\.<\d+ lines>|\d{1,5}(?: |$)")
 _TASK = re.compile(r"ray::\S{1,300} \(pid=")
 _DEATH = re.compile(r"(?:RayActor|ActorDied|WorkerCrashed|NodeDied|OwnerDied)Error")
 #: These are about a value, and their messages often repeat it.

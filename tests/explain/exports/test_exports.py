@@ -124,8 +124,8 @@ def test_other_text_is_left_as_it_is(text):
 
 @pytest.mark.parametrize("name", ["loki response", "cloudwatch events", "gcp json", "datadog csv"])
 def test_a_cut_off_export_says_so_and_gives_what_came_before(explain, name):
-    whole = STORES[name](lines_of(LOG + STEPS, step=3))
-    report = explain(whole[: whole.index("step 40") + 3])
+    whole = STORES[name](lines_of(LOG + STEPS.replace("step", "closing"), step=3))
+    report = explain(whole[: whole.index("closing 40") + 3])
     [problem] = report.problems
     assert (report.cause, "cut off" in problem) == ("device_oom", True)
 

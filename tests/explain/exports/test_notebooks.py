@@ -32,7 +32,7 @@ def test_code_prose_and_values_are_not_logs(explain):
 
 def test_a_traceback_is_read_without_the_code_that_it_quotes(explain):
     [incident] = explain(notebook(cell(4, error("KeyError", "'lr'")))).incidents
-    assert (incident.cause, incident.evidence[0].text) == ("application_error", "KeyError: 'lr'")
+    assert (incident.cause, incident.evidence[-1].text) == ("application_error", "KeyError: 'lr'")
     assert incident.evidence[0].source.endswith("(In [4])")
 
 

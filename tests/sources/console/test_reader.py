@@ -26,6 +26,7 @@ PEER = "(Fit pid=11) RuntimeError: [gloo/transport/tcp/pair.cc:534] Connection c
 FAULT = "(Fit pid=22, ip=192.0.2.2) RuntimeError: CUDA error: an illegal memory access was encountered"
 LOG = ["(Fit pid=11) step 1", PEER, FAULT, DEATH]
 NOISE = "(Fit pid=11) step 1 loss 0.5\n" * 12_000
+WAITING = "(Fit pid=11) WARNING: still waiting\n" * 12_000
 FORMS = {
     "plain": "\n".join,
     "crlf": "\r\n".join,
@@ -46,7 +47,7 @@ FORMS = {
     ),
     "progress bar": lambda lines: "\n".join(f" 45%|##  | 9/20 [00:04<00:05, 2it/s]{line}" for line in lines),
     "report": lambda lines: "\n".join(["Is it out of memory?", "```", *lines, "```", "except MemoryError:"]),
-    "buried": lambda lines: NOISE + "\n".join(lines) + "\n" + NOISE,
+    "buried": lambda lines: NOISE + "\n".join(lines) + "\n" + WAITING,
 }
 
 
@@ -78,7 +79,7 @@ def test_splits_do_not_change_the_answer():
 @pytest.mark.parametrize("shift", range(-5, 2))
 def test_a_traceback_across_two_blocks_keeps_its_process(shift):
     lines = "ray::load() (pid=7, ip=192.0.2.1)\n" + '  File "a.py", line 1, in f\n' * 8 + "KeyError: 'a'\n"
-    (incident,) = explain(f"{0:063}\n" * ((1 << 12) + shift) + lines + NOISE)
+    (incident,) = explain(f"{0:063}\n" * ((1 << 12) + shift) + lines + WAITING)
     assert (incident.cause, incident.pid, incident.summary) == (Cause.APPLICATION_ERROR, 7, "KeyError: 'a'")
 
 

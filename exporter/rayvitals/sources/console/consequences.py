@@ -3,9 +3,9 @@
 from math import inf
 
 from rayvitals.causes import Cause, Kind
-from rayvitals.rules.precedence import weight
+from rayvitals.rules.precedence import ORDINARY, weight
 from rayvitals.sources.console.lines import Process
-from rayvitals.sources.console.observations import ALWAYS_COUNTS, Observation
+from rayvitals.sources.console.observation import ALWAYS_COUNTS, Observation
 
 #: Weights below every named cause. The first is above an unexplained death, and the second below it.
 _WEAK, _AFTERMATH = (1, 0), (0, -2)
@@ -21,9 +21,13 @@ def mark_aftermath(observations: list[Observation]) -> None:
         if not each.finding.vague:
             first[each.finding.cause] = each.position
     present = {name for each in printed for name in (each.rule.id, each.finding.cause)}
+    # A job that waits for ever, or whose driver is gone, stays until someone or a time limit ends it.
+    doomed = [each for each in printed if each.rule.waiting or (each.is_uncaught and _is_fault(each))]
+    doomed_at = min((each.position for each in doomed if not _is_after(each, job_end)), default=inf)
     for each in printed:
         each.is_aftermath = (
-            (job_end is not None and _is_teardown(each, job_end))
+            (each.finding.cause in (Cause.INTERRUPTED, Cause.TERMINATED) and doomed_at < each.position)
+            or (job_end is not None and _is_teardown(each, job_end))
             or any(first.get(name, inf) < each.position for name in each.rule.aftermath_of)
             or not present.isdisjoint(each.rule.yields_to)
         )
@@ -52,7 +56,7 @@ def strongest_first(observations: list[Observation]) -> list[Observation]:
             # An abort is how a process ends after an error, and launchers report it without a name.
             own = with_error & {each.process.key, Process().key}
             return bool(own or (with_error and not each.crash_lines))
-        return each.finding.cause is Cause.APPLICATION_ERROR
+        return each.finding.cause in ORDINARY
 
     def key(each: Observation) -> tuple[object, ...]:
         strength = weight(each.finding)
@@ -62,9 +66,19 @@ def strongest_first(observations: list[Observation]) -> list[Observation]:
             strength = min(strength, _WEAK)
         # The agent saw more of a process than its output.
         strength = min(strength, verdicts.get(each.process.key, strength))
-        return (strength, weight(each.finding) if each.indirect else (), -each.finding.order, -each.position)
+        stated = weight(each.finding) if each.indirect else ()
+        is_fatal = each.finding.cause in ORDINARY and each.is_uncaught
+        return (strength, stated, is_fatal, -each.finding.order, -each.position)
 
     return sorted(observations, key=key, reverse=True)
+
+
+def _is_fault(observation: Observation) -> bool:
+    return observation.is_certain and observation.finding.cause.kind is Kind.FAULT
+
+
+def _is_after(observation: Observation, other: Observation | None) -> bool:
+    return other is not None and observation.position > other.position
 
 
 def _is_teardown(observation: Observation, job_end: Observation) -> bool:
@@ -80,5 +94,5 @@ def _is_teardown(observation: Observation, job_end: Observation) -> bool:
 
 def _is_plain(observation: Observation) -> bool:
     finding = observation.finding
-    doubtful = finding.vague and finding.cause is Cause.APPLICATION_ERROR
+    doubtful = finding.vague and finding.cause in ORDINARY
     return not (finding.only_with or doubtful or observation.indirect)

@@ -15,6 +15,16 @@ _DOUBT = re.compile(
     r"(?i)(?:\b(?:maybe|perhaps|probably|might|think|thought|guess|suspect|(?:is|could) (?:this|it)|never)"
     r"|(?:\bnot|n't) (?:an?|the|any|see|seen|find|get))\b(?:(?![.?!](?: |$)|(?:error|log|output)s?: ).)*"
 )
+_REPLY = re.compile(
+    r"(?i)@?[\w-]{1,39} (?:commented|replied)\b"
+    r"|(?:\+1|same here|me too|(?:the )?same (?:issue|problem|error))\b"
+    r"|(?:\w+,? )?(?:I|we)\b[^.]{0,40}\b(?:same|similar) (?:issue|problem|error|bug)"
+)
+
+
+def is_reply(text: str) -> bool:
+    """Whether the line begins another person's part of a thread."""
+    return bool(_REPLY.match(text))
 
 
 def stated_by_a_person(line: Line) -> str | None:
