@@ -62,5 +62,10 @@ class Prometheus:
         except urllib.error.HTTPError as error:
             raise AssertionError(f"Prometheus refused {promql}: {error.read().decode()}") from error
 
+    def alerts(self):
+        """Those that fire, each with its labels and annotations."""
+        with self._opener.open(f"{self.url}/api/v1/alerts", timeout=30) as reply:
+            return [alert for alert in json.load(reply)["data"]["alerts"] if alert["state"] == "firing"]
+
     def _answers(self):
         self._opener.open(f"{self.url}/-/ready", timeout=5).close()
