@@ -7,6 +7,7 @@ import concurrent.futures
 import json
 import multiprocessing
 import os
+import pathlib
 import random
 import signal
 import subprocess
@@ -138,6 +139,8 @@ def in_an_actor(pattern, times):
 
 @ray.remote(max_retries=0)
 def until_cancelled(path, action):
+    # Once beforehand, because a cancel in the middle of `import torch` breaks a worker even without us.
+    action()
     with open(path, "w") as file:
         file.write(str(os.getpid()))
     while True:
@@ -148,8 +151,8 @@ def cancelled(times, action):
     path = os.path.abspath("started")
     for _ in range(times):
         task = until_cancelled.remote(path, action)
-        while not os.path.exists(path):
-            time.sleep(0.001)
+        while not (os.path.exists(path) or ray.wait([task], timeout=0.001)[0]):
+            pass
         time.sleep(random.uniform(0, 0.005))
         ray.cancel(task)
         try:
@@ -159,7 +162,7 @@ def cancelled(times, action):
             ray.cancel(task, force=True)
         except ray.exceptions.RayError as error:
             yield type(getattr(error, "cause", error)).__name__
-        os.remove(path)
+        pathlib.Path(path).unlink(missing_ok=True)
 
 
 def killed(times):
