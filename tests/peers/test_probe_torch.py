@@ -46,6 +46,7 @@ JOB = """
 
     wrapped = [dist.init_process_group, dist.new_group, dist.destroy_process_group, fully_shard]
     wrapped += [DistributedDataParallel.__init__, FullyShardedDataParallel.__init__]
+    wrapped += [dist.barrier, dist.distributed_c10d.split_group, init_device_mesh]
     wrapped += [torch.cuda.is_available, torch.cuda._lazy_init]
     wrapped += [config._setup_torch_process_group, UserExceptionWithTraceback.__init__]
     wrapped += [GroupManager.create_collective_group, GroupManager.destroy_collective_group]
@@ -107,11 +108,14 @@ def test_each_setup_is_timed_once_and_training_steps_add_nothing(job):
         ("nccl", "rendezvous", None, False),
         ("gloo", "rendezvous", None, True),
         ("gloo", "rendezvous", [0], True),
-        *[("gloo", "model_wrap", None, True)] * 5,
+        *[("gloo", "model_wrap", None, True)] * 4,
+        # The device mesh, `fully_shard` and the first forward.
+        ("gloo", "rendezvous", None, True),
+        *[("gloo", "model_wrap", None, True)] * 2,
     ]
     began = probed.records("setup_began")
     assert len(began) == len(ended)
-    assert (began[-1]["model_device"], began[-1]["settings"]["GLOO_SOCKET_IFNAME"]) == ("cpu", "lo")
+    assert (began[-2]["model_device"], began[-2]["settings"]["GLOO_SOCKET_IFNAME"]) == ("cpu", "lo")
     assert (len(probed.records("left")), probed.records("hook_missing")) == (1, [])
 
 

@@ -122,7 +122,7 @@ def test_a_ray_and_a_torch_that_lack_what_we_hook_run_on_and_are_reported(probed
         probed.module(f"{name.replace('.', '/')}.py")
     assert probed.run_as_without_us(f"import {', '.join(modules)}").status == 0
     missing = {note["text"].rpartition(".")[2] for note in probed.records("hook_missing")}
-    groups = {"init_process_group", "new_group", "destroy_process_group"}
+    groups = {"init_process_group", "new_group", "barrier", "destroy_process_group"}
     assert missing == {"__init__", "connect", "disconnect", "_lazy_init", "is_available", *groups}
 
 

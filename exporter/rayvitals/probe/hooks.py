@@ -30,6 +30,9 @@ class Hook(NamedTuple):
     optional: bool = False
     #: False for a hook that also works before this process has joined a cluster.
     needs_spool: bool = True
+    #: For a call that cleans up. The observer runs when it is over, because a cancel that came while
+    #: the job waited for our thread would skip the call.
+    after_only: bool = False
 
 
 class Call:
@@ -59,7 +62,8 @@ class Call:
         return bound.arguments
 
     def begin(self) -> None:
-        background.run(self._before)
+        if not self.hook.after_only:
+            background.run(self._before)
         self._began = time.monotonic()
 
     def end(self, result: Any, error: BaseException | None = None) -> None:
@@ -84,6 +88,8 @@ class Call:
             self._finish()
 
     def _after(self) -> None:
+        if self.hook.after_only and not self._finished:
+            self._before()
         # If the function itself refused the call, the arguments were at fault and not the observer.
         failure = self._failure if self.error is None else None
         try:
@@ -110,8 +116,12 @@ def replacements(hooks: Iterable[Hook], module: ModuleType) -> Iterator[Replacem
         owner_name, _, name = hook.name.rpartition(".")
         owner = vars(module).get(owner_name) if owner_name else module
         original = getattr(owner, "__dict__", {}).get(name)
+        is_static = isinstance(original, staticmethod)
+        if isinstance(original, staticmethod):
+            original = original.__func__
         if can_wrap(original) and original.__module__ == hook.module:
-            yield owner, name, _observed(hook, original, vars(module))
+            wrapper: Any = _observed(hook, original, vars(module))
+            yield owner, name, staticmethod(wrapper) if is_static else wrapper
         elif not hook.optional:
             text = f"{hook.module}.{hook.name}"
             spool.note_once(text, records.HookMissing(text=text))

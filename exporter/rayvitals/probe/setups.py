@@ -1,6 +1,9 @@
 """Notes a rank joining a group and passing through its setup phases."""
 
 import os
+import sys
+import time
+from collections.abc import Callable
 from typing import Any
 
 from rayvitals.probe import background, context, errors, records, spool, stacks
@@ -10,10 +13,16 @@ from rayvitals.probe.records import Membership
 RANK_VARIABLES = frozenset({"MASTER_ADDR", "MASTER_PORT", "RANK", "WORLD_SIZE"})
 #: A late rank's stack is taken just before the others' wait counts as a stall.
 BEFORE_STALL = 0.9
+#: How often a model's wrapping is looked at within the time that makes a stall.
+LOOKS_PER_STALL = 10
+#: The modules from which torch calls a collective, or waits for one.
+_WAITS_IN = ("torch.distributed", "torch.nn.parallel", "torch.cuda", "torch._ops", "torch_npu")
 
 #: "expected" is a world that this rank has been told of and not called yet, "entered" the one that it is in.
 _worlds: dict[str, Membership] = {}
 _threads_in_setup: set[int] = set()
+#: Looks whether the wait that `timed_until` follows is over.
+_looks: list[Callable[[], None]] = []
 #: The rank variables that the job's code has set in this process.
 _assigned: set[str] = set()
 
@@ -65,7 +74,7 @@ def announce(expected: Membership) -> None:
     _worlds["expected"] = expected
     if earlier is None or vars(earlier) != vars(expected):
         spool.note(records.Joined(**vars(expected)))
-        _expect_next_phase(expected)
+        expect_next_phase(expected)
 
 
 def announce_from_environment() -> None:
@@ -94,6 +103,7 @@ def enter(entered: Membership) -> None:
 
 
 def leave(group: Membership) -> None:
+    _look_now()
     background.cancel("late rank")
     if _worlds.get("entered") is group:
         del _worlds["entered"]
@@ -105,6 +115,46 @@ def timed(call: Call, group: Membership, phase: str, model_device: str | None = 
     if call.thread in _threads_in_setup:
         yield
         return
+    _begin(call, group, phase, model_device)
+    _threads_in_setup.add(call.thread)
+    yield
+    _threads_in_setup.discard(call.thread)
+    ended = records.SetupEnded(**vars(group), phase=phase, seconds=call.seconds, ok=call.error is None)
+    if isinstance(call.error, Exception):
+        errors.mark_seen(call.error, "setup")
+        ended.error = errors.describe(call.error, call.frame)
+    _end(call.thread, ended)
+    if call.error is None and phase == "rendezvous":
+        expect_next_phase(group)
+
+
+def timed_until(call: Call, group: Membership, phase: str, succeeded: Callable[[], bool | None]) -> None:
+    """Times a wait that follows the call, in code that runs in every step and so may not be wrapped.
+
+    The probe's thread asks `succeeded` from time to time, until the answer is not None.
+    """
+    thread, began = call.thread, time.monotonic()
+
+    def look() -> None:
+        ok, seconds = succeeded(), time.monotonic() - began
+        if ok is None:
+            _looks[:] = [look]
+            background.later("end of wait", min(0.02 + seconds / 20, 1.0), _look_now)
+        else:
+            _end(thread, records.SetupEnded(**vars(group), phase=phase, seconds=seconds, ok=ok))
+
+    if thread not in _threads_in_setup:
+        _begin(call, group, phase, None)
+        look()
+
+
+def _look_now() -> None:
+    if _looks:
+        _looks.pop()()
+
+
+def _begin(call: Call, group: Membership, phase: str, model_device: str | None) -> None:
+    _look_now()
     background.cancel("late rank")
     spool.note(
         records.SetupBegan(
@@ -116,25 +166,50 @@ def timed(call: Call, group: Membership, phase: str, model_device: str | None = 
             versions=context.versions(),
         )
     )
-    _threads_in_setup.add(call.thread)
-    yield
-    _threads_in_setup.discard(call.thread)
-    ended = records.SetupEnded(**vars(group), phase=phase, seconds=call.seconds, ok=call.error is None)
-    if isinstance(call.error, Exception):
-        errors.mark_seen(call.error, "setup")
-        ended.error = errors.describe(call.error, call.frame)
+    if phase == "model_wrap":
+        _watch_for_work(call.thread, group, None)
+
+
+def _end(thread: int, ended: records.SetupEnded) -> None:
+    background.cancel(f"work of {thread}")
+    if os.environ.get("NCCL_DEBUG", "").upper() in ("INFO", "TRACE"):
+        attempt(_flush_c_stdout)
     spool.note(ended)
-    if call.error is None and phase == "rendezvous":
-        _expect_next_phase(group)
 
 
-def _expect_next_phase(group: Membership) -> None:
-    from rayvitals.settings import read_settings
+def _flush_c_stdout() -> None:
+    """NCCL prints its timings there and does not flush, and Ray unbuffers only Python's own stream."""
+    import ctypes
 
+    libc = ctypes.CDLL(None)
+    libc.fflush(ctypes.c_void_p.in_dll(libc, "stdout"))
+
+
+def _watch_for_work(thread: int, group: Membership, last_place: object) -> None:
+    """A constructor may fill a large model for minutes. Only a thread that stands still in torch waits."""
+
+    def look() -> None:
+        frame = sys._current_frames()[thread]
+        place = frame.f_lasti, list(stacks.outward(frame))
+        may_wait = str(frame.f_globals.get("__name__")).startswith(_WAITS_IN)
+        if not may_wait or last_place not in (None, place):
+            spool.note(records.Joined(**vars(group), stack=stacks.format_stack(frame)))
+        _watch_for_work(thread, group, place)
+
+    background.later(f"work of {thread}", _stall_seconds() / LOOKS_PER_STALL, look)
+
+
+def expect_next_phase(group: Membership) -> None:
     def note_stack() -> None:
         spool.note(records.Joined(**vars(group), stack=stacks.busy_threads()))
 
-    background.later("late rank", read_settings(os.environ).stall_seconds * BEFORE_STALL, note_stack)
+    background.later("late rank", _stall_seconds() * BEFORE_STALL, note_stack)
+
+
+def _stall_seconds() -> float:
+    from rayvitals.settings import read_settings
+
+    return read_settings(os.environ).stall_seconds
 
 
 def _is_rank_variable(_: object, environment: object, key: object, value: object) -> bool:

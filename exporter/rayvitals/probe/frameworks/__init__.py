@@ -31,10 +31,19 @@ HOOKED = {
         "torch_npu.npu",
         "torch_npu.npu.utils",
         "torch.distributed.distributed_c10d",
+        "torch.distributed.device_mesh",
         "torch.nn.parallel.distributed",
         "torch.distributed.fsdp.fully_sharded_data_parallel",
         "torch.distributed.fsdp._fully_shard._fully_shard",
+        "torch.distributed.fsdp._fully_shard._fsdp_state",
         "torch.distributed._composable.fsdp.fully_shard",
+        "torch.distributed._composable.fsdp._fsdp_state",
+    ),
+    "vllm": (
+        "vllm.distributed.utils",
+        "vllm.distributed.device_communicators.pynccl",
+        "verl.utils.distributed",
+        "verl.experimental.one_step_off_policy.distributed_utils",
     ),
 }
 

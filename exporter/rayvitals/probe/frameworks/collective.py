@@ -23,12 +23,12 @@ def _create_communicator(call: Call) -> Steps:
 
 
 def _destroy_group(call: Call) -> None:
-    if group := _groups.pop(call.arguments["group_name"], None):
+    if call.error is None and (group := _groups.pop(call.arguments["group_name"], None)):
         setups.leave(group)
 
 
 HOOKS = (
     Hook(MANAGER, "GroupManager.create_collective_group", _create_group),
-    Hook(MANAGER, "GroupManager.destroy_collective_group", _destroy_group),
+    Hook(MANAGER, "GroupManager.destroy_collective_group", _destroy_group, after_only=True),
     Hook("ray.util.collective.collective_group.nccl_util", "create_nccl_communicator", _create_communicator),
 )
