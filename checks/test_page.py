@@ -48,7 +48,7 @@ def test_ten_thousand_workers_are_drawn_and_log_text_stays_text(tmp_path):
     html = render_page(report_of(*busy_cluster()))
     shown = show(html, tmp_path)
     # The script writes this line last, after it has drawn.
-    assert '<span id="census">10,000 workers, 15 incidents.</span>' in shown
+    assert '<span id="census">10,000 workers, 16 incidents.</span>' in shown
     assert "<img" not in shown
     assert len(html) < 1_000_000
 

@@ -23,6 +23,7 @@ from rayvitals.sinks.metrics.port import MetricsPort
 from rayvitals.sinks.metrics.sink import Metrics
 from rayvitals.sinks.metrics.snapshot import SnapshotPipe
 from rayvitals.sinks.otel.sink import open_otel
+from rayvitals.sinks.report.sink import Reports
 from rayvitals.sinks.sink import Sink
 from rayvitals.sinks.termination_log import TerminationLog
 from rayvitals.sources.files.log_folder import LogFolder
@@ -125,7 +126,7 @@ def _open_other_sinks(node: Node, settings: Settings, metrics: Metrics, logs: Lo
     def stderr_of(pid: int) -> str | None:
         return next((file.name for file in logs.files_of(pid) if file.kind == "err"), None)
 
-    sinks: list[Sink] = [TerminationLog()]
+    sinks: list[Sink] = [TerminationLog(), Reports(node)]
     if settings.console:
         sinks.append(Console(logs.folder, stderr_of))
     try:

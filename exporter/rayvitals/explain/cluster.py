@@ -120,7 +120,7 @@ def read_cluster(reading: Reading, dashboard: Dashboard, settings: Settings) -> 
     unread = [node for node in unread if not (state_dir and _read_kept(reading, state_dir, node.node_id))]
     by_id = {each["node_id"]: Node("", each["node_id"], each["node_ip"], "") for each in nodes}
     by_id |= {node.node_id: node for node in reading.history.nodes.values() if node.node_id in by_id}
-    add_listed_jobs(reading.history, jobs, by_id, (), _log_reader(settings))
+    add_listed_jobs(reading.history, jobs, by_id, settings.job_labels, _log_reader(settings))
     return unread
 
 

@@ -169,7 +169,8 @@ class Timeline {
       pen.fillStyle = colors.line;
       pen.fillRect(this.x(time), 4, 1, this.height);
       pen.fillStyle = colors.faint;
-      pen.fillText(stamp(time + 0.0005).slice(...shown).replace("T", " "), this.x(time) + 4, 14);
+      const text = stamp(time + 0.0005).slice(...shown).replace("T", " "), left = this.x(time) + 4;
+      if (left + pen.measureText(text).width <= this.x(this.to) + RIGHT_MARGIN) pen.fillText(text, left, 14);
     }
   }
 
