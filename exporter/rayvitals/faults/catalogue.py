@@ -52,7 +52,7 @@ FAULTS = (
     ),
     _exit("os_exit", "os._exit(3)", partial(os._exit, 3), 3),
     _exit("sys_exit", "sys.exit(4)", partial(sys.exit, 4), 4),
-    _exit("exit_and_crash", "sys.exit(4), then a segfault as Python exits", injections.exit_and_crash, 4),
+    _exit("exit_and_crash", "sys.exit(6), then a segfault as Python exits", injections.exit_and_crash, 6),
     _exit("c_exit", "A library's exit(5)", injections.library_exit, 5),
     _exit("scary_line", "A logged CUDA OOM, then os._exit(6)", injections.scary_line_then_exit, 6),
     _error("exception", "An ordinary exception", injections.ordinary_error, Cause.APPLICATION_ERROR),

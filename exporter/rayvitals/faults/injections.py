@@ -38,7 +38,7 @@ def crash_at_exit() -> None:
 
 def exit_and_crash() -> None:
     crash_at_exit()
-    sys.exit(4)
+    sys.exit(6)
 
 
 def library_exit() -> None:

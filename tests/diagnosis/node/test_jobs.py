@@ -187,3 +187,8 @@ def test_a_replica_keeps_its_deployer_whatever_job_ray_counts_it_under():
     story = Story(PID).tell(probe(facts.Owned, time=T - 5, owner=deployer, overrides_ray=True))
     (incident,) = story.tell(raised(job_id="01000000")).incidents
     assert (incident.job_id, incident.submission_id) == ("07000000", "deploy")
+
+
+def test_one_cause_at_two_places_is_two_incidents():
+    told = (raised(Cause.RESOURCE_LIMIT, pid, where=f"job.py:{pid} in task") for pid in (PID, PID + 1))
+    assert [each.count for each in Story(PID, PID + 1).tell(*told).incidents] == [1, 1]

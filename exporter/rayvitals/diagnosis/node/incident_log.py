@@ -39,17 +39,10 @@ class IncidentLog:
         new = self._complete(process, draft, time, count)
         is_rank = new.rank is not None and not draft.fold_at_once
         # Not the rank's number, which Train may change at each retry.
-        place = () if draft.fold_at_once else (new.name, is_rank, new.phase, new.device)
-        traits: tuple[object, ...] = (
-            new.cause,
-            new.role,
-            new.component,
-            new.job_id,
-            new.signal,
-            draft.dedup_key,
-        )
-        traits += (new.submission_id, new.may_be_handled)
-        key = digest(*traits, *place, length=16)
+        place = () if draft.fold_at_once else (new.name, new.where, is_rank, new.phase, new.device)
+        whose = (new.job_id, new.submission_id, new.component)
+        how = (new.cause, new.role, new.signal, new.may_be_handled, draft.dedup_key)
+        key = digest(*whose, *how, *place, length=16)
         if is_rank and self._holds_another_rank(key, new):
             key = digest(key, new.rank, length=16)
         alike = self.state.alike.pop(key, None)
