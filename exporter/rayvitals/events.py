@@ -175,6 +175,22 @@ class JobChanged(Event):
     incident_id: str | None = None
 
 
+class Standstill(Event):
+    """A busy process printed nothing, and was at one line at each look. That need not be a fault."""
+
+    process: Process
+    rank: int | None = None
+    since: float
+    last_look: float
+    looks: int
+    where: str
+    stack: str
+    #: That line is a call such as `ray.get`, so the process waits for another.
+    waits_for_ray: bool = False
+    #: The standstill was over by `time`.
+    moved: bool = False
+
+
 class NodeLost(Event):
     lost_ip: str
 

@@ -256,6 +256,20 @@ class OutputMatched(ProcessFact):
     finding: Finding
 
 
+class StoodStill(ProcessFact):
+    """It has printed nothing since `since`, and each look at its stack found it at one line."""
+
+    since: float
+    last_look: float
+    looks: int
+    where: str
+    stack: str
+    #: That line is a call such as `ray.get`, so the process waits for another.
+    waits_for_ray: bool = False
+    #: It has printed something since the last look, or is elsewhere now.
+    moved: bool = False
+
+
 class LastOutput(ProcessFact):
     """The end of what a process wrote to stderr, once it is dead."""
 

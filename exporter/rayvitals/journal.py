@@ -26,6 +26,7 @@ KINDS: dict[str, type[Record]] = {
     "device_error": events.DeviceErrorCounted,
     "job": events.JobChanged,
     "rank": events.RankChanged,
+    "standstill": events.Standstill,
     "versions": events.VersionsChanged,
     "source": events.SourceChanged,
     "dropped": events.Dropped,

@@ -70,7 +70,7 @@ class Cluster:
         self.kill_everything()
         if keep := os.environ.get("RAYVITALS_TEST_KEEP"):
             shutil.copytree(
-                self.folder, Path(keep, self.folder.name), True, shutil.ignore_patterns("sockets")
+                self.folder, Path(keep, self.folder.name), True, shutil.ignore_patterns("sockets", "pipes")
             )
         shutil.rmtree(self.folder, ignore_errors=True)
         self._held.close()

@@ -15,7 +15,7 @@ def named(tmp_path, monkeypatch):
     monkeypatch.delenv("RAYVITALS_DISABLE", raising=False)
     monkeypatch.setattr(ptrace_grant, "YAMA_SCOPE", tmp_path / "scope")
     monkeypatch.setattr(ptrace_grant, "_settled", set())
-    monkeypatch.setattr(ptrace_grant, "_set_ptracer", pids.append)
+    monkeypatch.setattr(ptrace_grant, "set_ptracer", pids.append)
     return pids
 
 

@@ -71,7 +71,9 @@ def watch(
         for sink in journals:
             sink.catch_up(unwritten)
         del unwritten
-        context = Context(node, raylet_pid, settings, logs, checkpoint.cursors, rulebook)
+        context = Context(
+            node, raylet_pid, settings, logs, checkpoint.cursors, rulebook, diagnosis.state.processes
+        )
         sources, reports = open_sources(context)
         for source in sources:
             held.callback(source.close)

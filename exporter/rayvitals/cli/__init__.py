@@ -11,6 +11,7 @@ from rayvitals import __version__
 COMMANDS = {
     "run": "run a command with the plugin on, and end with a summary",
     "explain": "say what failed and why, from a journal or any Ray log",
+    "stacks": "show where every driver, worker and child is now",
     "agent": "run the agent alone, beside a Ray",
     "doctor": "check which sources work here, and whether this node or cluster can train",
     "dashboards": "write Grafana boards, provisioning files and alert rules",

@@ -10,6 +10,7 @@ from pathlib import Path
 from rayvitals.causes import Cause, SourceState
 from rayvitals.doctor.check import Check, Status
 from rayvitals.doctor.resources import nearest_existing
+from rayvitals.doctor.stacks import check_stacks
 from rayvitals.facts import DeviceFault, SourceReport
 from rayvitals.settings import Settings, switch
 from rayvitals.settings.sources import SourceName
@@ -43,6 +44,8 @@ def check_sources(env: Mapping[str, str], settings: Settings) -> Iterator[Check]
     for source in SourceName:
         if (ability := REGISTRY[source].ability) and source.switch not in settings.disabled:
             yield _optional(source.value, ability.works(), ability.what, ability.fix)
+    if SourceName.STACKS not in settings.disabled:
+        yield check_stacks(has_probe=SourceName.PROBE not in settings.disabled)
     if SourceName.KERNEL not in settings.disabled:
         yield from _kernel_log(kernel_log_path(env))
 

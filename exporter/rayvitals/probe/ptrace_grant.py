@@ -49,7 +49,7 @@ def give(session_dir: str, node_id: str, job_has_run: bool = False) -> None:
     _settled.add(os.getpid())
     # In another pid namespace, that number is some other process's.
     if _start_time(pid) == started and not (job_has_run and _is_open_already()):
-        _set_ptracer(pid)
+        set_ptracer(pid)
 
 
 def _is_wanted() -> bool:
@@ -75,7 +75,7 @@ def _is_open_already() -> bool:
     return bool(subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True).stdout)
 
 
-def _set_ptracer(pid: int) -> None:
+def set_ptracer(pid: int) -> None:
     import ctypes
 
     ctypes.CDLL(None).prctl(PR_SET_PTRACER, *map(ctypes.c_ulong, (pid, 0, 0, 0)))

@@ -8,6 +8,7 @@ from typing import TypeVar
 from rayvitals.settings.sources import SourceName
 
 DEFAULT_STALL_SECONDS = 60.0
+DEFAULT_HANG_SECONDS = 120.0
 
 MOST_JOB_LABELS = 8
 #: Our own series and alerts, Ray, and Prometheus already use these labels.
@@ -35,6 +36,7 @@ class Settings:
     #: One message for each bad value. That setting keeps its default.
     problems: tuple[str, ...] = ()
     job_labels: tuple[str, ...] = ()
+    hang_seconds: float = DEFAULT_HANG_SECONDS
 
     @property
     def host(self) -> str:
@@ -70,6 +72,9 @@ def read_settings(env: Mapping[str, str]) -> Settings:
         rule_paths=tuple(os.path.expanduser(path.strip()) for path in rule_paths if path.strip()),
         stall_seconds=value(
             "RAYVITALS_STALL_SECONDS", _seconds, DEFAULT_STALL_SECONDS, "a number above 0", "using 60"
+        ),
+        hang_seconds=value(
+            "RAYVITALS_HANG_SECONDS", _seconds, DEFAULT_HANG_SECONDS, "a number above 0", "using 120"
         ),
         console=value("RAYVITALS_CONSOLE", switch, True, "0 or 1", "leaving it on"),
         job_labels=_job_labels(env.get("RAYVITALS_JOB_LABELS", ""), problems),

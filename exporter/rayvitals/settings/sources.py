@@ -23,5 +23,6 @@ class SourceName(str, Enum):
     KERNEL = "kernel", "kernel"
     TRACEFS = "tracefs", "kernel"
     DEVICES = "devices", "devices"
+    STACKS = "stacks", "stacks"
     PROCESSES = "processes"
     OOM_COUNTERS = "oom_counters"

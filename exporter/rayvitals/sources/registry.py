@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from rayvitals.causes import SourceState
+from rayvitals.diagnosis.node.state import ProcessRecord
 from rayvitals.facts import DeviceFault, SourceReport
 from rayvitals.node import Node
 from rayvitals.rules.matching import Rulebook
@@ -30,6 +31,7 @@ from rayvitals.sources.processes.table import ProcessTable, is_head
 from rayvitals.sources.ray_logs.source import RayLogs
 from rayvitals.sources.source import Cursors, Source
 from rayvitals.sources.spool.source import Spools
+from rayvitals.sources.stacks.source import Stacks
 
 
 @dataclass
@@ -42,6 +44,8 @@ class Context:
     logs: LogFolder
     cursors: Cursors
     rulebook: Rulebook
+    #: What diagnosis knows of each process, by pid. It stays current, and is only to be read.
+    processes: Mapping[int, ProcessRecord]
     #: Finds the device that a kernel record is about, once the device source is open.
     place_fault: Callable[[DeviceFault], DeviceFault | None] | None = None
 
@@ -115,6 +119,9 @@ REGISTRY = {
         ),
     ),
     SourceName.WORKER_OUTPUT: Registration(lambda c: WorkerOutput(c.logs, c.cursors, c.rulebook)),
+    SourceName.STACKS: Registration(
+        lambda c: Stacks(c.node, c.settings, c.logs, c.processes), needs_rays_pids=True, essential=True
+    ),
     SourceName.OOM_COUNTERS: Registration(lambda _: OomCounters()),
     SourceName.TRACEFS: Registration(
         lambda c: SignalTrace(c.node.node_id),

@@ -5,6 +5,8 @@ import os
 #: Under the session folder: spools, locks and the agent's state. Journals are under `logs`.
 WORK = "rayvitals"
 SPOOL = "spool"
+#: Each agent answers `rayvitals stacks` on a pipe in here that has its node's id for a name.
+PIPES = "pipes"
 #: Names the file in which the processes under `rayvitals run` note their sessions and jobs.
 RUN_NOTES = "RAYVITALS_RUN_NOTES"
 SHARED_MEMORY = "/dev/shm"

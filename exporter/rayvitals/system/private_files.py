@@ -93,6 +93,12 @@ class Folder:
         """Of the entry itself, even if it is a link."""
         return os.stat(self._locate(name), dir_fd=self._descriptor, follow_symlinks=False)
 
+    def fileno(self) -> int:
+        self._require_open()
+        if self._descriptor is None:
+            raise OSError(errno.ENOTSUP, "Folders have no descriptors here", str(self.path))
+        return self._descriptor
+
     def close(self) -> None:
         was_closed, self._closed = self._closed, True
         if self._descriptor is not None and not was_closed:

@@ -15,6 +15,7 @@ from rayvitals.node import Node
 MAX_INCIDENTS = 20_000
 MAX_WORKERS = 100_000
 MAX_DEVICE_USERS = 200_000
+MAX_STANDSTILLS = 50_000
 MAX_RANKS = 50_000
 MAX_JOB_RECORDS = 200_000
 
@@ -68,6 +69,8 @@ class History:
     #: By process: its node, and the causes for which its device failed to initialise.
     device_users: dict[str, tuple[Node, tuple[Cause, ...]]] = field(default_factory=dict)
     groups: dict[str, Group] = field(default_factory=dict)
+    #: The latest word on each, by its process and its start.
+    standstills: dict[tuple[str, float], tuple[Node, events.Standstill]] = field(default_factory=dict)
     #: By node and library: when it was seen, and the version.
     versions: dict[Node, dict[str, tuple[float, str]]] = field(default_factory=dict)
     #: What was left out to keep memory bounded.
@@ -95,6 +98,8 @@ class History:
                 self._add_device_user(node, event.process.life_id, event.cause)
             case events.RankChanged():
                 self._add_rank(node, event)
+            case events.Standstill():
+                self._add_standstill(node, event)
             case events.VersionsChanged():
                 self._add_versions(node, event.time, event.versions)
 
@@ -159,6 +164,14 @@ class History:
             group.members[event.rank] = Member(event.rank, node)
         group.members[event.rank].add(node, event)
         self._add_versions(node, event.time, event.versions)
+
+    def _add_standstill(self, node: Node, event: events.Standstill) -> None:
+        key = (event.process.life_id, event.since)
+        if known := self.standstills.get(key):
+            if event.time >= known[1].time:
+                self.standstills[key] = (node, event)
+        elif self._has_room("standstills", len(self.standstills), MAX_STANDSTILLS):
+            self.standstills[key] = (node, event)
 
     def _add_versions(self, node: Node, time: float, versions: dict[str, str]) -> None:
         known = self.versions.setdefault(node, {})

@@ -19,6 +19,7 @@ class NoteKind(Label):
     ALL_NODES_FAIL = "all_nodes_fail"
     FAILURES_GATHER = "failures_gather"
     CRASH_LOOP = "crash_loop"
+    STANDSTILL = "standstill"
     SETTINGS_DIFFER = "settings_differ"
     VERSIONS_DIFFER = "versions_differ"
 
@@ -29,6 +30,9 @@ class Note:
     text: str
     #: The hosts that it is about, or their addresses where the input has no host names.
     hosts: tuple[str, ...] = ()
+    #: The job that it is about, by the name that its user knows.
+    job: str | None = None
+    session: str | None = None
 
 
 def crash_loops(jobs: Iterable[Job]) -> Iterator[Note]:

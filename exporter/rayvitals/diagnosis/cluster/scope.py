@@ -62,11 +62,13 @@ def _narrowed(verdict: V, jobs: Sequence[Job], ids: set[str], lives: Sequence[Wo
             wanted.append(incident.caused_by or "")
     jobs = [replace(job, incidents=tuple(each for each in job.incidents if each.id in ids)) for job in jobs]
     incidents = in_order((each for each in verdict.incidents if each.id in ids), jobs)
-    notes = (*(note for note in verdict.notes if _bears_on(note, incidents)), *crash_loops(jobs))
+    notes = (*(note for note in verdict.notes if _bears_on(note, incidents, jobs)), *crash_loops(jobs))
     return replace(verdict, jobs=tuple(jobs), incidents=incidents, notes=notes, lives=tuple(lives))
 
 
-def _bears_on(note: Note, incidents: Sequence[Incident]) -> bool:
+def _bears_on(note: Note, incidents: Sequence[Incident], jobs: Sequence[Job]) -> bool:
+    if note.job is not None:
+        return any((job.session, job.id) == (note.session, note.job) for job in jobs)
     suspects = [each for each in incidents if each.cause.blame is not Blame.JOB]
     if note.kind in (NoteKind.SETTINGS_DIFFER, NoteKind.VERSIONS_DIFFER):
         return bool(incidents)

@@ -13,6 +13,7 @@ from rayvitals.diagnosis.cluster.linking import combine, link
 from rayvitals.diagnosis.cluster.notes import Note, crash_loops, node_differences
 from rayvitals.diagnosis.cluster.outcomes import add_endings, find_jobs, mark_recovered
 from rayvitals.diagnosis.cluster.root import best_first
+from rayvitals.diagnosis.cluster.standstills import add_standstills
 from rayvitals.incident import Evidence, Incident
 from rayvitals.masking import mask
 
@@ -70,13 +71,14 @@ def conclude(history: History, consoles: Sequence[Sequence[Incident]] = ()) -> V
     endings = add_endings(graph, index)
     link(graph, history, index)
     mark_recovered(graph, index, endings)
+    standing = add_standstills(graph, history, index)
     for incident in graph.settled():
         graph.update(masked(index.with_owner(incident)))
     jobs = find_jobs(graph, index, endings, history.groups.values())
     incidents = in_order(graph.incidents.values(), jobs)
     followers = {incident.id for incident in incidents if incident.caused_by}
     unexplained = [incident for incident in separate if incident.id not in followers]
-    notes = (*blame(unexplained, history), *crash_loops(jobs), *node_differences(history))
+    notes = (*standing, *blame(unexplained, history), *crash_loops(jobs), *node_differences(history))
     return Verdict(
         incidents=incidents,
         jobs=tuple(jobs),

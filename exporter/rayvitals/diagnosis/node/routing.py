@@ -14,6 +14,7 @@ from rayvitals.diagnosis.node import (
     processes,
     replicas,
     signals,
+    standstills,
     symptoms,
 )
 from rayvitals.diagnosis.node.incident_log import IncidentLog
@@ -110,6 +111,8 @@ def _route_to_process(log: IncidentLog, process: ProcessRecord, fact: facts.Proc
             process.crash = fact
         case facts.LibrariesMapped():
             process.libraries = fact
+        case facts.StoodStill():
+            standstills.on_stood_still(log, process, fact)
         case facts.LastOutput():
             process.last_output = fact
         case facts.ErrorRaised():

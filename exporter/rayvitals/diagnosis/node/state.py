@@ -162,6 +162,7 @@ class ProcessRecord:
     fatal_line: facts.OutputMatched | None = None
     last_output: facts.LastOutput | None = None
     oom: facts.OomKill | None = None
+    standstill: facts.StoodStill | None = None
 
     new_signals: list[facts.SignalReceived] = field(default_factory=list)
     signals: list[SignalSeen] = field(default_factory=list)

@@ -5,7 +5,17 @@ import os
 import sys
 from typing import Any
 
-from rayvitals.probe import background, context, endings, errors, lifetime, records, setups, spool
+from rayvitals.probe import (
+    background,
+    context,
+    endings,
+    errors,
+    lifetime,
+    ptrace_grant,
+    records,
+    setups,
+    spool,
+)
 from rayvitals.probe.hooks import Call, Hook, Steps, attempt
 
 #: Ray runs these actors for other jobs than the one that it counts them under.
@@ -29,6 +39,9 @@ def _connect(call: Call) -> Steps:
         if not lifetime.is_worker:
             spool.note(records.Owner(job_id=context.job_id(), metadata=context.job_metadata()))
         setups.announce_from_environment()
+        # A node's first processes can start before it has said whom they are to admit.
+        node = call.arguments["node"]
+        attempt(ptrace_grant.give, node.get_session_dir_path(), node.node_id, not lifetime.is_worker)
 
 
 def _begin_driver(node: Any) -> bool:

@@ -32,6 +32,8 @@ class _Frame(msgspec.Struct):
 class _Trace(msgspec.Struct):
     frames: list[_Frame]
     owns_gil: bool
+    active: bool
+    os_thread_id: int | None = None
     thread_name: str | None = None
 
 
@@ -65,6 +67,11 @@ def read_stack(pid: int) -> Stack:
     return Stack(pid, obstacle=Obstacle.FAILED, detail=printable(" ".join(complaint.split())[:200]))
 
 
+def withheld(pid: int) -> Stack:
+    """Stands in for `read_stack` where stacks are switched off."""
+    return Stack(pid, obstacle=Obstacle.SWITCHED_OFF)
+
+
 def _threads(dump: bytes) -> tuple[Thread, ...]:
     threads = []
     for trace in msgspec.json.decode(dump, type=list[_Trace]):
@@ -73,7 +80,10 @@ def _threads(dump: bytes) -> tuple[Thread, ...]:
             del frames[MOST_FRAMES // 2 : -MOST_FRAMES // 2]
         places = tuple((printable(each.filename), each.line, printable(each.name)) for each in frames)
         if places:
-            threads.append(Thread(trace.thread_name and printable(trace.thread_name), places, trace.owns_gil))
+            name = trace.thread_name and printable(trace.thread_name)
+            # Before Python 3.11 py-spy cannot find the kernel's thread, and then calls it active.
+            is_running = trace.active and trace.os_thread_id is not None
+            threads.append(Thread(name, places, trace.owns_gil, is_running))
     return tuple(sorted(threads, key=by_interest))
 
 

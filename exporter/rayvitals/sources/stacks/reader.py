@@ -1,9 +1,10 @@
 """Stacks for the agent's loop, which must not wait for them."""
 
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from rayvitals.sources.stacks.py_spy import read_stack
-from rayvitals.sources.stacks.stack import Obstacle, Stack
+from rayvitals.sources.stacks.py_spy import read_stack, withheld
+from rayvitals.sources.stacks.stack import Stack
 
 AT_ONCE = 2
 LOOK_SECONDS = 0.1
@@ -12,8 +13,8 @@ LOOK_SECONDS = 0.1
 class StackReader:
     """A source keeps one of its own. It has no thread until the first stack is asked for."""
 
-    def __init__(self, enabled: bool = True) -> None:
-        self._enabled = enabled
+    def __init__(self, enabled: bool = True, read: Callable[[int], Stack] = read_stack) -> None:
+        self._read = read if enabled else withheld
         self._pool = ThreadPoolExecutor(AT_ONCE, "stacks")
         self._asked: dict[int, Future[Stack]] = {}
 
@@ -31,6 +32,3 @@ class StackReader:
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)
-
-    def _read(self, pid: int) -> Stack:
-        return read_stack(pid) if self._enabled else Stack(pid, obstacle=Obstacle.SWITCHED_OFF)

@@ -32,6 +32,7 @@ class Thread:
     #: Innermost first.
     places: tuple[Place, ...]
     holds_gil: bool = False
+    is_running: bool = False
 
     @property
     def has_own_code(self) -> bool:

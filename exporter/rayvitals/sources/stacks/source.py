@@ -1,0 +1,139 @@
+"""The agent's part in stacks: it answers `rayvitals stacks`, and notes where silent processes stand."""
+
+import os
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+
+import psutil
+
+from rayvitals import facts
+from rayvitals.causes import Component, SourceState
+from rayvitals.diagnosis.node.state import Moment, ProcessRecord
+from rayvitals.node import Node
+from rayvitals.probe.ptrace_grant import yama_scope
+from rayvitals.settings import Settings
+from rayvitals.settings.sources import SourceName
+from rayvitals.sources.files.log_folder import LogFolder
+from rayvitals.sources.processes.table import command_line
+from rayvitals.sources.source import Source
+from rayvitals.sources.stacks.obstacles import remedy
+from rayvitals.sources.stacks.py_spy import find_py_spy, read_stack, withheld
+from rayvitals.sources.stacks.reader import StackReader
+from rayvitals.sources.stacks.service import StackService
+from rayvitals.sources.stacks.snapshot import Target, is_rays_daemon
+from rayvitals.sources.stacks.stack import Obstacle, Stack
+from rayvitals.sources.stacks.standstills import LOOKS, Signs, Standstills
+
+RUN_JOBS = (Component.WORKER, Component.DRIVER)
+
+
+class Stacks(Source):
+    name = SourceName.STACKS
+
+    def __init__(
+        self, node: Node, settings: Settings, logs: LogFolder, processes: Mapping[int, ProcessRecord]
+    ) -> None:
+        self._logs, self._processes = logs, processes
+        self._enabled = self.name not in settings.disabled
+        self._owner = os.stat(node.session_dir).st_uid
+        self._reader = StackReader(read=self._read)
+        # One period of silence and the looks then fit in the time after which a group counts as hung.
+        self._standstills = Standstills(settings.hang_seconds / (LOOKS + 1), self._signs)
+        self._service = None
+        # Without the pipe, as on a full disk, the command reads what it can by itself.
+        with suppress(OSError):
+            self._service = StackService(node, self._read) if sys.platform == "linux" else None
+        self._reported = False
+
+    def fileno(self) -> int | None:
+        return self._service.fileno() if self._service else None
+
+    def wait_seconds(self) -> float | None:
+        return self._reader.wait_seconds()
+
+    def poll(self, now: float) -> Iterator[facts.Fact]:
+        if not self._reported:
+            self._reported = True
+            detail = _hindrance() if self._enabled else "turned off"
+            state = SourceState.UNAVAILABLE if detail else SourceState.OK
+            yield facts.SourceReport(time=now, source=self.name, state=state, detail=detail or "")
+        if self._service is not None:
+            self._service.answer(self._targets)
+        if self._enabled:
+            moment = Moment(now, time.monotonic())
+            for stack in self._reader.collect():
+                yield from self._standstills.look(stack, moment)
+            yield from self._standstills.check(self._processes, moment)
+            if pid := self._standstills.next_to_look_at(moment):
+                self._reader.ask(pid)
+
+    def close(self) -> None:
+        self._reader.close()
+        if self._service is not None:
+            self._service.close()
+
+    def _read(self, pid: int) -> Stack:
+        if not self._enabled:
+            return withheld(pid)
+        # A root agent must not show Ray's user a process that this user could not read.
+        with suppress(psutil.Error):
+            if self._owner and psutil.Process(pid).uids().real != self._owner:
+                return Stack(pid, obstacle=Obstacle.REFUSED)
+        return read_stack(pid)
+
+    def _targets(self) -> list[Target]:
+        return [
+            Target(
+                pid=each.pid,
+                kind=each.component.value,
+                name=each.name,
+                job_id=each.job_id,
+                submission_id=each.submission_id,
+                rank=member.rank if (member := each.membership()) else None,
+            )
+            for each in self._processes.values()
+            if _runs_a_job(each)
+        ]
+
+    def _signs(self, process: ProcessRecord) -> Signs | None:
+        """None for a process that is not worth a look."""
+        if not _runs_a_job(process):
+            return None
+        try:
+            words = command_line(psutil.Process(process.pid))
+        except psutil.Error:
+            return None
+        if not words or words[0].startswith(("ray::IDLE", "ray::JobSupervisor")) or is_rays_daemon(words):
+            return None
+        return Signs(words[0], tuple(self._outputs(process)))
+
+    def _outputs(self, process: ProcessRecord) -> Iterator[tuple[int, int]]:
+        for file in self._logs.files_of(process.pid):
+            with suppress(OSError):
+                if file.kind in ("out", "err"):
+                    status = self._logs.folder.stat(file.name)
+                    yield status.st_size, status.st_mtime_ns
+        # A driver's output goes wherever its user sent it.
+        for descriptor in (1, 2) if process.component is Component.DRIVER else ():
+            with suppress(OSError):
+                path = f"/proc/{process.pid}/fd/{descriptor}"
+                # A file may lie on a network disk that hangs, so only its offset is read.
+                if os.readlink(path).startswith(("pipe:", "/dev/pts/")):
+                    yield 0, os.stat(path).st_mtime_ns
+                else:
+                    with open(f"/proc/{process.pid}/fdinfo/{descriptor}") as info:
+                        yield int(info.readline().split()[1]), 0
+
+
+def _runs_a_job(process: ProcessRecord) -> bool:
+    return process.component in RUN_JOBS and process.end is None
+
+
+def _hindrance() -> str | None:
+    if find_py_spy() is None:
+        return remedy(Obstacle.NO_PY_SPY, None)
+    scope = yama_scope() or 0
+    needs_root = scope == 2 or sys.platform == "darwin"
+    return remedy(Obstacle.REFUSED, scope) if scope == 3 or (needs_root and os.geteuid()) else None

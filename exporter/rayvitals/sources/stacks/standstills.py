@@ -1,0 +1,132 @@
+"""Finds busy processes that print nothing and are at the same line whenever they are looked at.
+
+Output and titles cost microseconds to check, and a stack costs some 15 ms. So stacks are read only of silent
+processes, one at a time, and ever more rarely once it is clear that a process moves, idles or stands.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from rayvitals import facts
+from rayvitals.diagnosis.node.state import Moment, ProcessRecord
+from rayvitals.probe.stacks import is_infrastructure
+from rayvitals.settings.sources import SourceName
+from rayvitals.sources.stacks.stack import Stack
+
+#: Looks in a row that must find the same line.
+LOOKS = 3
+#: These three are in periods: the longest pause between two looks at one process, the least between any
+#: two looks, and the least before a look at an actor that had nothing to do last time.
+LONGEST_PAUSE, SPACING, IDLE_SPACING = 8, 1 / 15, 2
+#: Keeps one tick short on a node with thousands of workers.
+CHECKS_PER_TICK = 64
+
+
+class Signs(NamedTuple):
+    """What shows from outside that a process has done something."""
+
+    title: str
+    #: Changes whenever it prints.
+    output: object
+
+
+@dataclass
+class _Watched:
+    life_id: str
+    signs: Signs | None
+    next_look: float
+    pause: float
+    was_idle: bool = False
+    #: The run of looks that have found the same line.
+    seen: facts.StoodStill | None = None
+
+
+class Standstills:
+    def __init__(self, period: float, signs_of: Callable[[ProcessRecord], Signs | None]) -> None:
+        self._period, self._signs_of = period, signs_of
+        self._watched: dict[int, _Watched] = {}
+        self._unchecked: list[int] = []
+        self._next_round = self._next_look = self._next_idle_look = 0.0
+
+    def check(self, processes: Mapping[int, ProcessRecord], now: Moment) -> Iterator[facts.Fact]:
+        """Goes through the processes once a period, a few at each call."""
+        if not self._unchecked and now.steady >= self._next_round:
+            self._next_round = now.steady + self._period
+            self._unchecked = list(processes)
+            self._watched = {pid: each for pid, each in self._watched.items() if pid in processes}
+        batch, self._unchecked = self._unchecked[:CHECKS_PER_TICK], self._unchecked[CHECKS_PER_TICK:]
+        for process in filter(None, map(processes.get, batch)):
+            signs, watched = self._signs_of(process), self._watched.get(process.pid)
+            fresh = _Watched(process.life_id, signs, now.steady + self._period, self._period)
+            if watched is None or watched.life_id != process.life_id:
+                # After a restart of the agent, the next look continues or ends what it had noted.
+                self._watched[process.pid] = replace(fresh, seen=process.standstill)
+            elif signs != watched.signs:
+                yield from _moved(watched, now)
+                self._watched[process.pid] = fresh
+
+    def next_to_look_at(self, now: Moment) -> int | None:
+        if now.steady < self._next_look:
+            return None
+        self._next_look = now.steady + self._period * SPACING
+        due = [
+            # Confirming a line comes before a first look, so that a crowded node still notes something.
+            (each.was_idle, not (each.seen and each.seen.looks < LOOKS), each.next_look, pid)
+            for pid, each in self._watched.items()
+            if each.signs is not None and each.next_look <= now.steady and pid not in self._unchecked
+        ]
+        if not due:
+            return None
+        was_idle, _, _, pid = min(due)
+        if was_idle:
+            if now.steady < self._next_idle_look:
+                return None
+            self._next_idle_look = now.steady + self._period * IDLE_SPACING
+        self._watched[pid].next_look = now.steady + self._period * LONGEST_PAUSE
+        return pid
+
+    def look(self, stack: Stack, now: Moment) -> Iterator[facts.Fact]:
+        watched = self._watched.get(stack.pid)
+        if watched is None:
+            return
+        watched.was_idle = stack.where is None
+        if stack.obstacle is not None:
+            return
+        earlier = watched.seen
+        if earlier is not None and earlier.where == stack.where:
+            watched.seen = replace(earlier, time=now.wall, last_look=now.wall, looks=earlier.looks + 1)
+        else:
+            yield from _moved(watched, now)
+            watched.seen = _first_look(stack, now)
+        if watched.seen is not None and watched.seen.looks >= LOOKS:
+            yield watched.seen
+        is_settling = watched.seen is not None and watched.seen.looks < LOOKS
+        if is_settling and (earlier is None or earlier.where == stack.where):
+            watched.pause = self._period
+        else:
+            watched.pause = min(2 * watched.pause, self._period * LONGEST_PAUSE)
+        watched.next_look = now.steady + watched.pause
+
+
+def _first_look(stack: Stack, now: Moment) -> facts.StoodStill | None:
+    if stack.where is None:
+        return None
+    files = [file.replace("\\", "/") for file, _, _ in stack.job_threads[0].places]
+    outside = next(index for index, file in enumerate(files) if not is_infrastructure(file))
+    return facts.StoodStill(
+        time=now.wall,
+        source=SourceName.STACKS,
+        pid=stack.pid,
+        since=now.wall,
+        last_look=now.wall,
+        looks=1,
+        where=stack.where,
+        stack=stack.text,
+        waits_for_ray=any("/ray/" in file for file in files[:outside]),
+    )
+
+
+def _moved(watched: _Watched, now: Moment) -> Iterator[facts.Fact]:
+    if watched.seen is not None and watched.seen.looks >= LOOKS:
+        yield replace(watched.seen, time=now.wall, moved=True)

@@ -1,0 +1,1 @@
+"""`rayvitals stacks`: asks the nodes, and puts equal stacks together."""
