@@ -44,6 +44,8 @@ def test_a_rules_examples_give_one_cause(rule):
             # Such a line needs a failure beside it, and must not replace an unrelated one.
             text = f"{HEAD}{example}\n{HEAD}KeyError: 'a'"
             assert live(text) is console(text) is Cause.APPLICATION_ERROR
+        elif rule.waiting:
+            assert live(HEAD + example) is console("\n".join(3 * [example])) is rule.cause
         elif seen_directly:
             assert (live(HEAD + example), console(HEAD + example)) == (Cause.APPLICATION_ERROR, rule.cause)
         else:

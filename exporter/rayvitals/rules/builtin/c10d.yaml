@@ -160,7 +160,6 @@ rules:
       - '(?:RuntimeError|got e(?:rror|xception)): (?:Socket Timeout|wait timeout after)'
       - 'Error: Wait timeout\.?(?:$| +[^ a-z])'
       - 'Unable to meet other processes at the rendezvous store'
-      - 'worker group startup timed out'
       - 'WorkerGroupStartupTimeoutError'
       - 'DistStoreError: '
       - '\[c10d\] waitForInput: .*timed out after'

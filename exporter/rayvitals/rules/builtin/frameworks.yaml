@@ -29,6 +29,7 @@ rules:
       - 'OOM when allocating tensor'
       - 'RESOURCE[_ ]EXHAUSTED: (?:Out of memory|Failed to allocate|Error allocating device|.*Ran out of memory in memory space|.*Attempting to (?:allocate|reserve))'
       - 'ResourceExhaustedError: .*(?:failed to allocate|OOM|Graph execution)'
+      - 'Ran out of memory in memory space (?:hbm|vmem)'
       - 'Dst tensor is not initialized'
       - '(?:MPS backend|XPU) out of memory'
       - 'Allocator \(GPU_\d+_bfc\) ran out of memory'

@@ -108,6 +108,7 @@ rules:
       - 'runtime env agent.*(?:is dead|died)'
       - 'could not connect to (?:the )?Runtime Env Agent'
       - 'Agent is working abnormally'
+      - 'No available agent to submit job'
       - '(?:dashboard|runtime_env)_agent \[exit code'
       - 'Timed out waiting for file \S*(?:agent|metrics_export)\w*_port'
       - 'failed and raylet fate-shares with it'
@@ -185,6 +186,7 @@ rules:
       - 'connect to GCS|gcs_rpc_server_reconnect|GCS (?:server )?(?:is )?(?:down|unavailable)'
       - 'Failed to (?:register worker|start the grpc server)|Could not connect to socket|Unable to register worker'
       - '\[\d\d:\d\d:\d\d\] \S+: Check failed'
+      - 'Timed out waiting for file \S*(?:agent|metrics_export)\w*_port'
     examples:
       - '[2025-01-01 10:00:00,000 C 10 10] task_manager.cc:412:  Check failed: it != submissible_tasks_.end()'
     counterexamples:
@@ -243,8 +245,8 @@ rules:
     vague: true
     relayed: true
     aftermath_of: [launcher-saw-exit, slurm-node-failure]
-    # vLLM ends its own workers with SIGTERM, and says so.
-    cancelled_by: 'regarding SIGTERM received, please ignore'
+    # vLLM ends its own engine with SIGTERM. Older versions say only that the engine's graph is taken down.
+    cancelled_by: 'regarding SIGTERM received, please ignore|-- Tearing down compiled DAG'
     match:
       - 'The process receives a SIGTERM'
       - 'SIGTERM (?:\(@0x[0-9a-f]+\) )?received (?:at time|by PID)'
@@ -271,7 +273,6 @@ rules:
       - 'has bee[nm] marked (?:as )?dead'
       - '(?:Node|LocalRaylet)DiedError\b'
       - 'because its node has died'
-      - 'Raylet is terminated[:.] .*unexpected'
       - '\braylet \[exit code'
       - 'node (?:where this task was running|it was running on) (?:(?:is|was) dead|died|has died)'
       - 'Task failed due to the node dying'
@@ -284,7 +285,6 @@ rules:
       - 'GCS consider this node to be dead'
       - 'Raylet is dead, exiting'
       - 'death reason = UNEXPECTED_TERMINATION'
-      - 'Termination is unexpected'
       - 'Worker exit type: NODE_DIED'
       - 'error_type\W+(?:NODE|LOCAL_RAYLET)_DIED\b'
       - 'owner.s node (?:has )?(?:died|crashed)|killed because the owner node'
@@ -305,6 +305,14 @@ rules:
       - 'Worker exit detail: Owner''s node has crashed.'
       - 'Exiting because the Raylet IPC connection failed and the local Raylet is dead.'
     counterexamples: ['Removing 1 nodes of type worker (idle).']
+
+  - id: ray-raylet-terminated
+    cause: node_lost
+    # The agents say this of any raylet that aborts, and then quote its log.
+    cancelled_by: '\(raylet\) accessor\.cc:\d+: Unregistering node'
+    match: ['Raylet is terminated[:.] .*unexpected', 'Termination is unexpected']
+    examples: ['Raylet is terminated: ip=192.0.2.5, id=00ff. Termination is unexpected.']
+    counterexamples: ['Raylet is terminated. Terminated by the graceful shutdown.']
 
   - id: ray-raylet-aborted
     cause: node_lost
@@ -411,6 +419,42 @@ rules:
     examples: ['ray.exceptions.ActorUnschedulableError: The actor is not schedulable']
     counterexamples: ['The actor is scheduled']
 
+  - id: ray-infeasible
+    cause: unschedulable
+    summary: Work kept waiting for resources that no node of the cluster has.
+    waiting: true
+    match:
+      - 'No available node types can fulfill (?:resource request|cluster constraint|placement group)'
+      - 'is infeasible and cannot currently be scheduled'
+      - 'cannot be scheduled right now\. It requires .* however the cluster currently cannot provide'
+      - 'There are tasks with infeasible resource requests'
+      - 'Ignore this message if the cluster is autoscaling\. (?:You asked for|No trial is running|Training has not started)'
+      - 'No trial is running and no new trial has been started within'
+    examples: ['(autoscaler +38s) Error: No available node types can fulfill resource request {''GPU'': 1.0}.']
+    counterexamples: ['(autoscaler +9s) Adding 1 node(s) of type gpu.']
+
+  - id: ray-pending
+    cause: unschedulable
+    summary: Work kept waiting for resources that did not come free.
+    waiting: true
+    vague: true
+    match:
+      - 'The following resource request cannot be scheduled right now'
+      - 'The actor or task with ID \w+ (?:is pending and cannot currently|cannot) be scheduled'
+      - 'replicas that have taken more than \d+s to be scheduled'
+      - 'Cluster resources are not enough to run any task from'
+    examples: ['Deployment ''A'' has 1 replicas that have taken more than 30s to be scheduled.']
+    counterexamples: ['Deployment ''A'' has 1 replicas that have taken more than 30s to initialize.']
+
+  - id: train-group-pending
+    cause: unschedulable
+    summary: Ray Train's workers did not all start in time.
+    advice: Compare the ScalingConfig with the output of ray status. If the resources are there and a runtime env or an image is slow to arrive, raise RAY_TRAIN_WORKER_GROUP_START_TIMEOUT_S.
+    waiting: true
+    match: ['The worker group startup timed out after [\d.]+ seconds']
+    examples: ['The worker group startup timed out after 30.0 seconds waiting for 8 workers.']
+    counterexamples: ['Attempting to start training worker group of size 8']
+
   - id: ray-object-lost
     cause: object_lost
     match:
@@ -487,6 +531,8 @@ rules:
       - 'A Ray actor died during training'
       - 'Your simulation crashed'
       - 'Actor for replica \S+ crashed'
+      - 'The deployment failed to start \d+ times in a row|Error: Deploying application \S+ failed'
+      - 'Dataset \S+ execution failed'
     unless: ['ray\.kill|references to the actor were removed|INTENDED_']
     examples:
       - 'ray.exceptions.ActorDiedError: The actor died unexpectedly before finishing this task.'

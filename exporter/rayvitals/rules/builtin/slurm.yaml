@@ -10,8 +10,6 @@ rules:
       - 'Exceeded (?:job|step) memory limit'
       - 'exceeded (?:virtual )?memory limit \(\d+ ?>'
       - '(?-i:(?:\s|State=|\|)OUT_OF_ME(?:MORY|\+)(?:[ |,]|$))'
-      - 'TERM_MEMLIMIT'
-      - 'PBS: job killed: v?mem'
     examples:
       - 'slurmstepd: error: Detected 1 oom_kill event in StepId=12.batch.'
       - 'Job 12 exceeded virtual memory limit (20>10), cancelling it'
@@ -26,8 +24,6 @@ rules:
     ends_job: '\*\*\* JOB '
     match:
       - '(?-i:DUE TO TIME LIMIT)'
-      - 'TERM_RUNLIMIT'
-      - 'PBS: job killed: walltime'
       - 'has exceeded its time limit'
       - '(?-i:[ |]TIMEOUT[ |]+\d+:\d+|State(?:: |=)TIMEOUT)'
     examples:
@@ -81,3 +77,45 @@ rules:
     match: ['srun: Force Terminated']
     examples: ['srun: Force Terminated StepId=12.0']
     counterexamples: ['srun: job 12 has been allocated resources']
+
+  - id: pbs-time-limit
+    cause: terminated
+    summary: The job reached its time limit.
+    advice: Ask PBS for more with -l walltime, or checkpoint and resume.
+    ends_job: 'PBS: job killed'
+    match: ['PBS: job killed: walltime']
+    examples: ['=>> PBS: job killed: walltime 686 exceeded limit 600']
+    counterexamples: ['#PBS -l walltime=00:10:00']
+
+  - id: pbs-memory-limit
+    cause: kernel_oom_kill
+    summary: The job went over its memory limit.
+    advice: Ask PBS for more with -l mem. Ray may size itself by the whole node, so also pass --object-store-memory and --memory to ray start.
+    match: ['PBS: job killed: v?mem']
+    examples: ['=>> PBS: job killed: mem 9000kb exceeded limit 8000kb']
+    counterexamples: ['#PBS -l mem=8gb']
+
+  - id: lsf-time-limit
+    cause: terminated
+    summary: The job reached its time limit.
+    advice: Ask LSF for more with bsub -W, or checkpoint and resume.
+    match: ['TERM_RUNLIMIT']
+    examples: ['TERM_RUNLIMIT: job killed after reaching LSF run time limit.']
+    counterexamples: ['#BSUB -W 1:00']
+
+  - id: lsf-memory-limit
+    cause: kernel_oom_kill
+    summary: The job went over its memory limit.
+    advice: Ask LSF for more with bsub -M. Ray may size itself by the whole node, so also pass --object-store-memory and --memory to ray start.
+    match: ['TERM_MEMLIMIT']
+    examples: ['TERM_MEMLIMIT: job killed after reaching LSF memory usage limit.']
+    counterexamples: ['#BSUB -M 8000']
+
+  - id: lsf-cancelled
+    cause: terminated
+    summary: The job was cancelled.
+    advice: Ask LSF why (bhist -l), and checkpoint so that the job can resume.
+    vague: true
+    match: ['(?-i:TERM_(?:OWNER|ADMIN|PREEMPT): job killed)']
+    examples: ['TERM_OWNER: job killed by owner.']
+    counterexamples: ['Successfully completed.']

@@ -19,7 +19,9 @@ _OWN_RANK = re.compile(r"Setting up process group for: \S+ \[rank=(\d{1,6})")
 #: How a report names the process that it is about.
 _NAMING = (
     re.compile(rf"(?:Worker PID: |Killed process |worker \(pid[ =]|^pid: |\bpid=|\(pid: |,pid=){_PID}\b"),
-    re.compile(rf"(?:Worker IP address: |\(IP: |^ip: |\bip=|address: |node name: |on node ){_ADDRESS}"),
+    re.compile(
+        rf"(?:Worker IP address: |(?:\(|Node )IP: |^ip: |\bip=|address: |node name: |on node ){_ADDRESS}"
+    ),
     re.compile(
         r"(?:on node |\*\*\* (?:JOB|STEP) \S+ ON |srun: error: )"
         r"(?P<host>[A-Za-z][\w.-]{0,63})(?= failed| CANC|: task)"
