@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import replace
+from itertools import takewhile
 
 from rayvitals.causes import Cause, Component, Phase
 from rayvitals.finding import CrashReport, Frame
@@ -68,6 +69,9 @@ _ABORT = re.compile(
     r"|Fatal Python error: |(?:free|malloc|realloc|munmap_chunk)\(\): |double free|corrupted (?:size|double)"
     r"|stack smashing|LLVM ERROR|panicked at"
 )
+#: What follows an exception's message: torch's stack of the throw, or Ray's of the abort.
+_AFTER_MESSAGE = re.compile(r"$|Exception raised from|frame #|Stack trace")
+_MESSAGE_LINES = 8
 _RAISING = re.compile(
     r"(?:__GI_|__)?(?:raise|abort|gsignal|kill|pthread_kill\w*|restore_rt|sigaction|assert_fail\w*"
     r"|libc_message|cxa_\w+|_sigtramp)\b"
@@ -117,18 +121,23 @@ def read_crash(text: str) -> CrashReport | None:
     """The last crash in one process's output."""
     report: CrashReport | None = None
     abort, abort_line, last_line, in_other_thread = "", 0, 0, False
-    for number, line in enumerate(_messages(text)):
+    lines = _messages(text)
+    for number, line in enumerate(lines):
         nearby = number - last_line <= _NEARBY
         if signal := banner_signal(line):
             # Several handlers report one signal, each with a banner of its own.
             if not (report and report.signal == signal and nearby) or _has_other_time(report, line):
                 said = abort if signal == "SIGABRT" and number - abort_line <= 3 * _NEARBY else ""
-                report = CrashReport(signal=signal, abort_message=excerpt(said, limit=1000) or None)
+                report = CrashReport(signal=signal, abort_message=said or None)
                 abort, in_other_thread = "", False
             report, last_line = _with_line(report, line), number
         elif _ABORT.search(line):
-            abort = f"{abort} {line}" if "what():" in line and number - abort_line == 1 else line
-            abort_line = number
+            said = excerpt(line, limit=1000)
+            if "what():" in line:
+                before = f"{abort} " if number - abort_line == 1 else ""
+                rest = takewhile(_goes_on, lines[number + 1 : number + _MESSAGE_LINES])
+                said = "\n".join([before + said, *map(excerpt, rest)]).strip()
+            abort, abort_line = said, number
         elif not (report and nearby):
             continue
         elif line.startswith(("Thread 0x", "Current thread 0x", "Stack (most")):
@@ -140,6 +149,11 @@ def read_crash(text: str) -> CrashReport | None:
             if len(report.frames) < _MOST_FRAMES and frame not in report.frames:
                 report = _with_line(replace(report, frames=(*report.frames, frame)), line)
     return report
+
+
+def _goes_on(line: str) -> bool:
+    """Whether a line still belongs to the message of the exception above it."""
+    return not (_AFTER_MESSAGE.match(line) or banner_signal(line) or _ABORT.search(line))
 
 
 def _has_other_time(report: CrashReport, banner: str) -> bool:

@@ -46,6 +46,12 @@ SAID = [
         {"exit_type": ExitType.NODE_OUT_OF_MEMORY, "graceful": False, "worker_id": "aa", "job_id": None},
     ),
     (
+        "Disconnecting client, graceful=true, disconnect_type=1, has_creation_task_exception=false",
+        {"worker_id": "aa"},
+        facts.Disconnected,
+        {"exit_type": ExitType.INTENDED_SYSTEM_EXIT, "graceful": True, "worker_id": "aa"},
+    ),
+    (
         "Killing leased worker because its owner died.",
         {"worker_id": "aa", "owner_worker_id": "bb"},
         facts.Dismissed,
@@ -104,6 +110,11 @@ def test_each_line_of_old_and_new_ray_is_one_fact(message, ids, kind, fields, as
 )
 def test_clean_up_and_lines_that_name_no_worker_say_nothing(message):
     assert told(line(message)) == []
+
+
+def test_a_driver_that_ray_calls_a_client_is_no_worker():
+    message = "Disconnecting client, graceful=false, disconnect_type=0, has_creation_task_exception=false"
+    assert told(line(message, worker_id="01000000".ljust(56, "f"))) == []
 
 
 @pytest.mark.parametrize("as_json", [False, True], ids=["plain", "json"])

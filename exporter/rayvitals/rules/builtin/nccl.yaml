@@ -50,6 +50,24 @@ rules:
     examples: ['NCCL WARN Failed to bind NVLink SHARP (NVLS) Multicast memory of size 2097152']
     counterexamples: ['NCCL INFO NVLS multicast support is available on dev 0']
 
+  - id: nccl-multi-node-nvlink
+    cause: device_init_failed
+    vendor: nvidia
+    summary: NCCL found NVLink between the nodes, but could not share memory over it.
+    advice: Check that nvidia-imex runs, and that the job can open a channel in /dev/nvidia-caps-imex-channels (in Kubernetes, through a ComputeDomain). NCCL_MNNVL_ENABLE=0 uses the network instead.
+    match: ['MNNVL \(cliqueSize \d+\) is available but not (?:working|supported)']
+    examples: ['NCCL WARN MNNVL (cliqueSize 72) is available but not working on this system.']
+    counterexamples: ['NCCL INFO MNNVL 1 cliqueId 7ffe cliqueSize 72 cliqueRank 3']
+
+  - id: nccl-nvlink-without-p2p
+    cause: device_init_failed
+    vendor: nvidia
+    summary: Two GPUs are joined by NVLink, but the driver allows no transfers between them.
+    advice: Check nvidia-smi nvlink -s and the Fabric section of nvidia-smi -q on that node, then reset its GPUs or drain it. NCCL_IGNORE_DISABLED_P2P=1 carries on more slowly.
+    match: ['P2P is disabled between NVLINK connected GPUs']
+    examples: ['NCCL WARN P2P is disabled between NVLINK connected GPUs 1 and 0.']
+    counterexamples: ['NCCL INFO P2P is disabled between connected GPUs 1 and 0.']
+
   - id: nccl-locked-memory
     cause: collective_network_error
     summary: InfiniBand could not register memory.
@@ -195,6 +213,7 @@ rules:
     summary: torch's watchdog ended the process because a collective failed or timed out.
     fatal: true
     vague: true
+    yields_to: [collective_peer_lost]
     match:
       - 'we are taking the entire process down'
       - 'Some [NH]CCL operations have failed or timed out'

@@ -87,8 +87,15 @@ def ending_facts(
     banners = _BANNER_PID.findall(text)
     # A forked child's banner lands in its parent's file.
     if (report := read_crash(text)) and (not banners or int(banners[-1]) == about["pid"]):
-        finding = strongest(rulebook.scan(report.abort_message)) if report.abort_message else None
+        finding = _reason(report.abort_message, rulebook) if report.abort_message else None
         yield facts.Crashed(**about, source=SOURCE, report=report, finding=finding)
+
+
+def _reason(abort_message: str, rulebook: Rulebook) -> Finding | None:
+    """The runtime's own words say only that the process aborted, and must not hide why."""
+    found = rulebook.scan(f"{abort_message}\n{abort_message.partition('what():')[2]}")
+    telling = (each for each in found if each.cause not in (Cause.NATIVE_CRASH, Cause.UNKNOWN))
+    return strongest(telling) or strongest(found)
 
 
 def _marker(data: bytes, name: bytes) -> str | None:

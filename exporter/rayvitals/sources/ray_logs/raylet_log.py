@@ -10,7 +10,9 @@ from rayvitals.sources.ray_logs.entries import SOURCE, Entry, Origin, real_job
 
 FILE_NAME = re.compile(r"raylet(?:\.\d+)?\.out")
 _STARTED = re.compile(r"Started worker process with pid (\d{1,10})\b")
-_DISCONNECTED = re.compile(r"Disconnecting worker, graceful=(\w+), disconnect_type=([0-4])\b")
+#: Ray 2.46 and 2.49 say "client", of drivers too. A driver's id is its job's, padded with f.
+_DRIVER_ID_END = "f" * 48
+_DISCONNECTED = re.compile(r"Disconnecting (?:worker|client), graceful=(\w+), disconnect_type=([0-4])\b")
 _OWNER_GONE = re.compile(r"Killing leased worker because|The leased worker (\w*) ?is killed because")
 _JOB_GONE = re.compile(r"Force exiting worker whose job has exited (\w+)")
 _HUNG = re.compile(r"Some workers of the worker process\((\d{1,10})\) have not registered .*still alive")
@@ -45,6 +47,8 @@ def raylet_facts(found: list[Entry], raylet_pid: int | None) -> Iterator[Fact]:
                 **when, pid=int(said[1]), worker_id=entry.id_of("worker"), component=Component.WORKER
             )
         elif said := _DISCONNECTED.match(message):
+            if (entry.id_of("worker") or "").endswith(_DRIVER_ID_END):
+                continue
             yield facts.Disconnected(
                 **when,
                 worker_id=entry.id_of("worker"),
