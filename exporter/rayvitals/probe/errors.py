@@ -3,6 +3,7 @@
 import sys
 import time
 import traceback
+from collections.abc import Callable
 from types import FrameType
 
 from rayvitals.probe import background, context, records, spool, stacks
@@ -25,6 +26,8 @@ RAYS_OWN_FAILURES = (
 )
 #: The outermost frame of a script, and of `python -m`.
 PROGRAM_TOPS = ("<module>", "_run_module_as_main")
+#: Each is shown an error before it is noted.
+watchers: list[Callable[[BaseException], None]] = []
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
@@ -36,6 +39,8 @@ def note_uncaught() -> None:
     if isinstance(error, KeyboardInterrupt):
         spool.note(records.Interrupted())
     else:
+        for watcher in watchers:
+            watcher(error)
         spool.note(_record(error, None, _repeats.hook_that_saw(chain(error)), None))
 
 
@@ -138,6 +143,8 @@ class _Repeats:
         origin, where = _origin(links)
         if not isinstance(origin, Exception) or isinstance(origin, NOT_FAILURES) or any(map(_relays, links)):
             return
+        for watcher in watchers:
+            watcher(origin)
         during = self.hook_that_saw(links)
         if during == "setup":
             return
