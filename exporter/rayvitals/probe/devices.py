@@ -44,7 +44,9 @@ def _note_failure(record: records.DeviceInit, error: BaseException, callers: Fra
     errors.mark_seen(error, "device_init")
     _failures += 1
     if _failures <= FAILURES_NOTED:
-        spool.note(records.DeviceInit(**vars(record) | {"error": errors.describe(error, callers)}))
+        failed = records.DeviceInit(**vars(record))
+        failed.error = errors.describe(error, callers)
+        spool.note(failed)
 
 
 class _Opening:
@@ -113,6 +115,7 @@ def _record(call: Call) -> records.DeviceInit:
     return records.DeviceInit(
         seconds=call.seconds,
         vendor=_vendor(call),
+        error=None,
         job_id=context.job_id(),
         visible=context.visible_devices(),
         assigned=context.assigned_devices(),
