@@ -11,9 +11,11 @@ from rayvitals.node import Node
 from rayvitals.plugin.supervisor import ALREADY_WATCHED
 from rayvitals.settings import read_settings
 from rayvitals.sinks.metrics.port import MetricsPort
+from rayvitals.system import own_process
 
 
 def main() -> int:
+    own_process.return_to_working_dir()
     stop = prepare_process()
     pipe = open(os.dup(sys.stdout.fileno()), "wb", buffering=0)  # noqa: SIM115
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())

@@ -9,6 +9,7 @@ from rayvitals.settings import read_settings
 from rayvitals.sinks.metrics.sink import Metrics
 from rayvitals.sinks.otel.sink import open_otel
 from rayvitals.sources.rule_files import load_rulebook
+from rayvitals.system import own_process
 
 
 def problems(env: Mapping[str, str]) -> Iterator[str]:
@@ -32,6 +33,7 @@ def problems(env: Mapping[str, str]) -> Iterator[str]:
 
 
 if __name__ == "__main__":
+    own_process.return_to_working_dir()
     for problem in problems(os.environ):
         print(" ".join(problem.split()), flush=True)
     # Without flushing: the sink opened above must send nothing.

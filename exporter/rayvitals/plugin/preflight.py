@@ -1,11 +1,11 @@
 """What is wrong with the settings, as far as can be told before a node starts. Standard library only."""
 
-import os
 import socket
 from collections.abc import Mapping
 
 from rayvitals.plugin.boot import OFF, ON
 from rayvitals.settings import read_settings
+from rayvitals.system import own_process
 
 
 def port_problem(port: int, error: OSError) -> str:
@@ -39,8 +39,8 @@ def _from_a_child(env: Mapping[str, str]) -> list[str]:
     command = [sys.executable, "-m", "rayvitals.agent.check"]
     child = subprocess.Popen(
         command,
-        env={**env, "RAYVITALS": ""},
-        cwd=os.getcwd(),
+        env={**env, **own_process.carrying_working_dir(), "RAYVITALS": ""},
+        cwd=own_process.START_FOLDER,
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

@@ -5,16 +5,22 @@ import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 from typing import Any
 
 from rayvitals.probe import ptrace_grant
 from rayvitals.probe.hooks import attempt
 from rayvitals.probe.importlib_bootstrap import after_import
+from rayvitals.system import own_process
+from rayvitals.system.private_files import Folder
 
 #: The agent's exit status when another one already watches this node.
 ALREADY_WATCHED = 75
 RETRY_SECONDS = 10.0
-LONGEST_PAUSE = 60.0
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.25, 60.0
+#: An agent that ran this long did not die of something that the next one will meet at once.
+STEADY_SECONDS = 120.0
+STDERR_BYTES = 1 << 20
 
 
 class Supervisor:
@@ -24,6 +30,7 @@ class Supervisor:
         # By environment: `ray stop` ends processes by words in their command lines.
         self._env = {
             **os.environ,
+            **own_process.carrying_working_dir(),
             "RAYVITALS": "",
             "RAYVITALS_SESSION_DIR": flags["session_dir"],
             "RAYVITALS_NODE_ID": flags.get("node_id") or os.environ["RAY_NODE_ID"],
@@ -42,7 +49,7 @@ class Supervisor:
         self._registered.set()
 
     def run(self) -> None:
-        pause = 0.25
+        pause = 0.0
         while True:
             began = time.monotonic()
             status = attempt(self._run_agent)
@@ -53,17 +60,41 @@ class Supervisor:
                 continue
             if self._bridge is not None and not os.environ.get("RAYVITALS_PORT"):
                 self._bridge.expect(self._session, self._ip)
-            pause = 0.25 if time.monotonic() - began > 2 else min(pause * 2, LONGEST_PAUSE)
+            pause = next_pause(pause, time.monotonic() - began)
             time.sleep(pause)
 
     def _run_agent(self) -> int:
+        stderr = self._open_stderr()
+        try:
+            return self._follow_agent(stderr)
+        finally:
+            if stderr != subprocess.DEVNULL:
+                os.close(stderr)
+
+    def _open_stderr(self) -> int:
+        """A file beside the agent's log, for the traceback of a crash."""
+        name = f"agent-{self._env['RAYVITALS_NODE_ID']}.err"
+        with (
+            suppress(OSError),
+            Folder.open(self._env["RAYVITALS_SESSION_DIR"]) as session,
+            session.child("logs") as logs,
+            logs.child("rayvitals", create=True) as folder,
+        ):
+            with suppress(FileNotFoundError):
+                if folder.stat(name).st_size > STDERR_BYTES:
+                    folder.rename(name, f"{name}.1")
+            return folder.open_file(name, os.O_WRONLY | os.O_CREAT | os.O_APPEND)
+        return subprocess.DEVNULL
+
+    def _follow_agent(self, stderr: int) -> int:
         # Its own session, so that it outlives the raylet and can report that death too.
         with subprocess.Popen(
-            [sys.executable, "-m", "rayvitals.agent"],
+            [sys.executable, "-X", "faulthandler", "-m", "rayvitals.agent"],
+            cwd=own_process.START_FOLDER,
             env=self._env,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
+            stderr=stderr,
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         ) as agent:
@@ -79,6 +110,10 @@ class Supervisor:
             self._bridge.agent_ended()
         # Not the wait status: where SIGCHLD is ignored, as the raylet leaves it, that always reads 0.
         return int(farewell.split()[1]) if farewell else 1
+
+
+def next_pause(pause: float, ran_seconds: float) -> float:
+    return SHORTEST_PAUSE if ran_seconds > STEADY_SECONDS else min(pause * 2 or SHORTEST_PAUSE, LONGEST_PAUSE)
 
 
 def start(flags: dict[str, str]) -> None:

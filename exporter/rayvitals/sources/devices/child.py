@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
+from rayvitals.system import own_process
+
 
 class Child:
     """Its first line says that it has started. Each after that is what the generator yielded, as JSON."""
@@ -25,8 +27,7 @@ class Child:
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             env={name: value for name, value in os.environ.items() if name != "RAYVITALS"},
-            # `-c` imports from the working directory, which may hold a user's own `json.py`.
-            cwd=os.path.dirname(sys.executable),
+            cwd=own_process.START_FOLDER,
             start_new_session=True,
         )
         self._reader = threading.Thread(target=self._read, daemon=True)
