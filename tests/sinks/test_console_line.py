@@ -14,7 +14,9 @@ def say(tmp_path):
         incident = Incident(id="a", advice="", **given | fields)
         with Folder.open(tmp_path) as logs:
             event = IncidentReported(time=1, incident=incident, added=1, first=first)
-            Console(logs, {100: "worker.err", 101: "link.err"}.get).handle([event])
+            console = Console(logs, {100: "worker.err", 101: "link.err"}.get)
+            console.handle([event])
+            console.close(30)
         return {file.name: file.read_text().strip() for file in tmp_path.iterdir() if file.read_text()}
 
     (tmp_path / "worker.err").touch()

@@ -1,6 +1,7 @@
 """One line a failure for the driver's console, by way of the files that Ray's log monitor forwards."""
 
 import os
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
@@ -9,22 +10,24 @@ from rayvitals.events import Event, IncidentReported, SourceChanged
 from rayvitals.incident import Incident
 from rayvitals.masking import printable
 from rayvitals.sinks.sink import Sink
+from rayvitals.sinks.writer import BackgroundWriter, Pause
 from rayvitals.system.private_files import Folder
 
 #: Forwarded to every driver.
 NODE_STDERR = "raylet.err"
 LONGEST = 400
+BACKLOG = 1000
 SHOWN_BY_RAY = (Cause.APPLICATION_ERROR, Cause.DEPENDENCY_BROKEN, Cause.RUNTIME_ENV_FAILED)
 #: Our other faults are reported at launch, or in the journal. This one can be neither.
 UNWRITABLE = ("journal", SourceState.BROKEN)
 
 
-class Console(Sink):
-    name = "console"
-
+class Console(BackgroundWriter, Sink):
     def __init__(self, logs: Folder, stderr_of: Callable[[int], str | None]) -> None:
         self._logs = logs
         self._stderr_of = stderr_of
+        self._unwritten: deque[tuple[str, str]] = deque(maxlen=BACKLOG)
+        super().__init__("console")
 
     def handle(self, events: Sequence[Event]) -> None:
         for event in events:
@@ -46,8 +49,12 @@ class Console(Sink):
 
     def _say(self, name: str | None, text: str) -> None:
         line = f"\nrayvitals: {printable(' '.join(text.split()))[:LONGEST]}\n"
-        with (
-            suppress(OSError),
-            open(self._logs.open_file(name or NODE_STDERR, os.O_WRONLY | os.O_APPEND), "wb") as file,
-        ):
-            file.write(line.encode())
+        self._unwritten.append((name or NODE_STDERR, line))
+        self.wake()
+
+    def _write(self) -> Pause:
+        while self._unwritten:
+            name, line = self._unwritten.popleft()
+            with suppress(OSError), open(self._logs.open_file(name, os.O_WRONLY | os.O_APPEND), "wb") as file:
+                file.write(line.encode())
+        return Pause()

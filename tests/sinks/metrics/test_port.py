@@ -47,3 +47,12 @@ def test_stalled_scrapers_are_hung_up_on_and_block_nobody(port):
         ]
         assert get(port, "/metrics")[0] == 200
         assert {each.recv(1) for each in stalled[: 2 * MOST_CONNECTIONS]} == {b""}
+
+
+def test_it_is_unhealthy_while_the_loop_stands_still(port):
+    now = [0.0]
+    port.metrics = Metrics(NODE, monotonic=lambda: now[0])
+    now[0] = 60.0
+    assert get(port, "/healthz")[0] == 503
+    port.metrics.handle([])
+    assert get(port, "/healthz")[0] == 200

@@ -69,6 +69,8 @@ class _Handler(MetricsHandler):
             # No query is passed on: the library's name[] filter would find none of our changing series.
             self.path, self.registry = path, self.server.registry
             super().do_GET()
+        elif path == "/healthz" and (metrics := self.server.metrics) and not metrics.is_up():
+            self.send_error(HTTPStatus.SERVICE_UNAVAILABLE, "The agent's loop has stopped")
         elif path == "/healthz":
             self.send_response(HTTPStatus.OK)
             self.end_headers()

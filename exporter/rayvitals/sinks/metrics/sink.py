@@ -83,8 +83,12 @@ class Metrics(Sink):
             info.set(self._node.node_id, self._node.host, *versions, value=1)
             for source, state in self._sources.items():
                 sources.set(source, state, value=1)
-            up.set(value=self._monotonic() - self._last_tick < bridge.STALE_SECONDS)
+            up.set(value=self.is_up())
         return [series for series in (*found, info, sources, up) if series.values]
+
+    def is_up(self) -> bool:
+        """Whether the agent's loop still ticks."""
+        return self._monotonic() - self._last_tick < bridge.STALE_SECONDS
 
     def collect(self) -> list[Metric]:
         return [series.as_prometheus(self.labels) for series in self.read()]
