@@ -112,3 +112,12 @@ def test_a_dead_daemons_output_counts_only_if_it_is_recent(readers, age, said):
     )
     readers.tell("process_ended", 7)
     assert [fact.text for fact in readers.news(facts.LastOutput)] == said
+
+
+def test_a_backlog_written_in_another_time_zone_is_dated_by_its_end(readers):
+    node, began = readers.node, time.time()
+    node.clock = lambda: time.time() - 8 * 3600
+    node.spawn()
+    append(node.raylet_log, node.entry(node.raylet_pid, "x" * 1000) * 1000)
+    starts = readers.news(facts.ProcessStarted)
+    assert starts and all(abs(start.time - began) < 600 for start in starts)

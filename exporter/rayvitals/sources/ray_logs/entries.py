@@ -50,12 +50,14 @@ def real_job(job_id: str | None) -> str | None:
     return job_id if job_id and job_id != "ffffffff" else None
 
 
-def entries(chunk: Chunk, live: bool = True) -> list[Entry]:
+def entries(chunk: Chunk, live: bool = True, ending: Chunk | None = None) -> list[Entry]:
+    """`ending` is the end of the file, for a chunk that is not its last."""
     found = list(_split(chunk.data.decode(errors="replace")))
-    if not (found and live and chunk.is_last):
+    if not (found and live):
         return found
-    # Ray writes local time, and our zone may be another. The file's own time tells by how much.
-    zone = round((chunk.mtime - found[-1].time) / QUARTER_HOUR) * QUARTER_HOUR
+    # Ray writes local time, and our zone may be another. The time of the file's last entry tells by how much.
+    dated, end = (found, chunk) if chunk.is_last else (ending and entries(ending, live=False), ending)
+    zone = round((end.mtime - dated[-1].time) / QUARTER_HOUR) * QUARTER_HOUR if dated and end else 0
     return [replace(entry, time=entry.time + zone) for entry in found] if zone else found
 
 

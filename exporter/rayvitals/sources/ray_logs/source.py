@@ -13,7 +13,7 @@ from rayvitals.sources.files.log_folder import LogFolder, OwnFile, own_file
 from rayvitals.sources.files.tail import Tail
 from rayvitals.sources.processes.table import wrapped_worker
 from rayvitals.sources.ray_logs import core_log, event_logs, raylet_log
-from rayvitals.sources.ray_logs.entries import SOURCE, entries, last_words
+from rayvitals.sources.ray_logs.entries import SOURCE, Entry, entries, last_words
 from rayvitals.sources.source import Cursors, Source
 
 HEAD_BYTES = 1 << 16
@@ -65,8 +65,7 @@ class RayLogs(Source):
             yield facts.SourceReport(time=now, source=self.name, state=state, detail=detail)
         if self._raylet_file is not None and self._raylet_file in self._changed:
             self._changed.discard(self._raylet_file)
-            for chunk in self._tail.read(self._raylet_file):
-                found = entries(chunk)
+            for found in self._new_entries(self._raylet_file):
                 yield from raylet_log.raylet_facts(found, self._raylet_pid)
                 yield from last_words(found, self._raylet_pid or 0, self._rulebook)
         # One at a time, so that an error in one file costs no other.
@@ -75,8 +74,8 @@ class RayLogs(Source):
             if file and file.kind == "worker" and not self._logs.claimed(file.pid):
                 yield from wrapped_worker(file.pid, file.worker_id, self._logs.claimed)
             elif file and self._is_ours(file, now):
-                for chunk in self._tail.read(file.name):
-                    yield from core_log.core_facts(entries(chunk), file, self._rulebook)
+                for found in self._new_entries(file.name):
+                    yield from core_log.core_facts(found, file, self._rulebook)
         yield from self._read_events()
 
     def notice(self, fact: Fact) -> None:
@@ -107,6 +106,13 @@ class RayLogs(Source):
     def close(self) -> None:
         if self._events is not None:
             self._events.close()
+
+    def _new_entries(self, name: str) -> Iterator[list[Entry]]:
+        ending = None
+        for chunk in self._tail.read(name):
+            if ending is None and not chunk.is_last:
+                ending = self._tail.ending(name, HEAD_BYTES)
+            yield entries(chunk, ending=ending)
 
     def _is_our_raylets(self, name: str) -> bool:
         """Raylets on one host share the folder. Each names its node as it starts."""
