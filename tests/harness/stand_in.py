@@ -160,6 +160,10 @@ class StandInNode:
         self.end(worker.pid, signal.SIGSEGV)
         self._disconnect(worker, "false", 0)
 
+    def kill(self, worker):
+        self.end(worker.pid, signal.SIGKILL)
+        self._disconnect(worker, "false", 0)
+
     def end(self, pid, how):
         os.kill(pid, how)
         self._dying.append(pid)

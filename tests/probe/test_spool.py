@@ -81,3 +81,9 @@ def test_spools_are_private_to_the_user_and_the_group(probed):
     made = list(probed.session.rglob("*"))
     assert len(made) == 3
     assert not any(path.stat().st_mode & stat.S_IRWXO for path in made)
+
+
+def test_after_a_cleaner_has_deleted_the_spool_a_new_one_takes_the_records(probed):
+    clean = "import shutil; shutil.rmtree(os.path.dirname(os.path.dirname(spool.current.path)))\n"
+    assert probed.run(NOTE + clean + "note('losses'); os._exit(3)").status == 3
+    assert [record["kind"] for record in probed.records()] == ["losses", "exit"]

@@ -27,8 +27,7 @@ class Spool:
         self.session_dir = session_dir
         self.pid = os.getpid()
         self.on_open: Callable[[int, bytes], None] = lambda descriptor, path: None
-        work = os.path.join(session_dir, layout.WORK)
-        self._folder = os.path.join(work, layout.SPOOL)
+        self._folder = os.path.join(session_dir, layout.WORK, layout.SPOOL)
         self._spare = os.path.join(
             layout.SHARED_MEMORY, layout.spare_spool_name(os.path.basename(session_dir), owner)
         )
@@ -38,10 +37,7 @@ class Spool:
         self._segment = self._size = self.dropped = 0
         self._identity = (0, 0)
         self.descriptor, self.path = -1, ""
-        for folder in (work, self._folder):
-            with contextlib.suppress(OSError):
-                os.mkdir(folder, 0o770)
-                os.chmod(folder, 0o2770)
+        self._make_folders()
         try:
             self._next_segment(self._folder)
         except OSError:
@@ -58,7 +54,8 @@ class Spool:
             fields["dropped"] = self.dropped
         # The leading newline ends a record that a full disk tore.
         line = f"\n{json.dumps(fields, ensure_ascii=False, default=vars)}\n".encode(errors="replace")
-        if not self._is_ours():
+        if not self._is_ours() or self._was_deleted():
+            self._make_folders()
             with contextlib.suppress(OSError):
                 self._next_segment(self._folder)
         if self._append(line) or (self._move_to(self._spare, vital) and self._append(line)):
@@ -70,6 +67,16 @@ class Spool:
     def close(self) -> None:
         if self._is_ours():
             os.close(self.descriptor)
+
+    def _make_folders(self) -> None:
+        for folder in (os.path.dirname(self._folder), self._folder):
+            with contextlib.suppress(OSError):
+                os.mkdir(folder, 0o770)
+                os.chmod(folder, 0o2770)
+
+    def _was_deleted(self) -> bool:
+        """By a cleaner of temporary files, during a long job."""
+        return not os.path.exists(self.path)
 
     def _append(self, line: bytes) -> bool:
         self._size += len(line)

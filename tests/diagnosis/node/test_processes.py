@@ -70,3 +70,11 @@ def test_nothing_is_kept_of_a_worker_once_it_is_judged():
     state = story.diagnosis.state
     assert PID not in [*state.processes, *state.pids_by_worker_id.values(), *state.waiting_pids]
     assert story.diagnosis.next_due() is None
+
+
+def test_a_worker_whose_verdict_raises_is_still_counted_as_ended(monkeypatch):
+    monkeypatch.setattr("rayvitals.diagnosis.node.deaths.judge_worker", lambda *_: 1 / 0)
+    story = Story(PID)
+    with pytest.raises(ZeroDivisionError):
+        story.tell(*killed())
+    assert story.outcomes == [Cause.UNKNOWN]

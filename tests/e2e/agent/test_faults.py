@@ -259,3 +259,22 @@ def test_with_few_descriptors_every_worker_is_still_watched(node):
     node.crash(workers[-1])
     node.retire(workers[0])
     node.assert_accounts(workers[-1:], workers[:1])
+
+
+def test_a_death_whose_spool_a_cleaner_deleted_is_not_taken_for_a_sigkill(node):
+    node.env |= {"RAYVITALS_DISABLE": "exit_status,kernel,devices"}
+    node.start_agent()
+    cleaned, intact = node.spawn("Cleaned"), node.spawn("Intact")
+    node.wait_for_metric("workers", 2)
+    for worker in (cleaned, intact):
+        node.note(worker, "named", dropped=1)
+    node.wait_for_metric("dropped_total", 2, kind="spool_record")
+    cleaned.spool.unlink()
+    for worker in (cleaned, intact):
+        node.kill(worker)
+    wait_for(lambda: len(node.incidents()) == 2, "both verdicts")
+    assert {each.pid: each.cause for each in node.incidents()} == {
+        cleaned.pid: "unknown",
+        intact.pid: "killed",
+    }
+    node.wait_for_metric("dropped_total", kind="spool")

@@ -57,6 +57,14 @@ def _too_early(state: State, critical: list[ProcessRecord], now: float) -> bool:
 def close(log: IncidentLog, process: ProcessRecord) -> None:
     try:
         _judge(log, process)
+    except Exception:
+        # A fault of ours must not leave the worker counted as alive for good.
+        told = any(isinstance(e, WorkerExited) and e.process.life_id == process.life_id for e in log.events)
+        if process.component is Component.WORKER and not told:
+            log.events.append(
+                WorkerExited(time=log.now.wall, process=process.identity(), cause=Cause.UNKNOWN)
+            )
+        raise
     finally:
         log.state.forget(process)
 

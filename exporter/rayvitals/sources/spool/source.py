@@ -59,6 +59,7 @@ class Spools(Source):
         self._finished: list[str] = []
         self._living: set[int] = set()
         self._strays: set[int] = set()
+        self._ended: set[int] = set()
         self._raylet_pid: int | None = None
         self._node_ended = False
         self._next_sweep = 0.0
@@ -90,6 +91,8 @@ class Spools(Source):
             if key in self._unread:
                 self._unread.discard(key)
                 yield from self._read(key, int(found[2]), now)
+        while self._ended:
+            yield from self._report_if_deleted(self._ended.pop(), now)
         yield from self._report_state(now)
 
     def notice(self, fact: Fact) -> None:
@@ -100,6 +103,7 @@ class Spools(Source):
 
     def process_ended(self, pid: int) -> None:
         self._node_ended |= pid == self._raylet_pid
+        self._ended.add(pid)
         for watch in self._watches.values():
             watch.hurry()
 
@@ -168,6 +172,17 @@ class Spools(Source):
                 self._finished.append(other)
                 yield from self._facts(other, pid, now)
         yield from self._facts(key, pid, now)
+
+    def _report_if_deleted(self, pid: int, now: float) -> Iterator[Fact]:
+        """After a cleaner has been, the lack of a last record no longer means SIGKILL."""
+        for key in self._keys.get(pid, ())[-1:]:
+            place, slash, name = key.partition("/")
+            try:
+                self._watches[place + slash].folder.stat(name)
+            except (KeyError, OSError):
+                self._next_sweep = 0.0
+                yield facts.ProbeArmed(time=now, source=self.name, pid=pid, last_words=False)
+                yield facts.RecordsDropped(time=now, source=self.name, kind="spool", count=1)
 
     def _facts(self, key: str, pid: int, now: float) -> Iterator[Fact]:
         place, slash, name = key.partition("/")
