@@ -31,7 +31,9 @@ def upgrade(tmp_path):
         (tmp_path / f"state-{NODE.node_id}.jsonl").write_text(f"{json.dumps(copy)}\n{ticks}")
         with Folder.open(tmp_path) as folder:
             checkpoint, metrics = Checkpoint(folder, NODE.node_id), Metrics(NODE)
-            diagnosis, unwritten, losses = resume(NODE, Settings(), checkpoint, metrics)
+            diagnosis, unwritten, losses = resume(
+                NODE, Settings(), checkpoint, checkpoint.read_copy(), metrics
+            )
             checkpoint.close()
         return diagnosis, unwritten, {loss.kind: loss.count for loss in losses}, metrics
 

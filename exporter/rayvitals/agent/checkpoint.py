@@ -77,6 +77,19 @@ class Checkpoint:
         self._copy_bytes = self._tick_bytes = 0
         self._next_try = self._last_tick = 0.0
 
+    def last_written(self) -> float:
+        """0 if there is no file, or none that can be read."""
+        if self._folder is not None and self._copy_bytes:
+            with suppress(OSError):
+                return self._folder.stat(self._name).st_mtime
+        return 0.0
+
+    def start_afresh(self) -> None:
+        """Gives up what was read. The next tick writes a new copy."""
+        self.close()
+        self.cursors.data, self._copy_bytes, self._tick_bytes = {}, 0, 0
+        self.discarded = 1
+
     def read_copy(self) -> Copy | None:
         if self._folder is None:
             return None
@@ -153,7 +166,9 @@ class Checkpoint:
             named = [(type(fact).__name__, fact) for fact in news]
             line = _line({"now": now, "news": named, "cursors": cursors, "last": last})
             with suppress(OSError):
-                written = os.write(self._descriptor, line) == len(line)
+                # A cleaner of temporary files may have deleted it.
+                linked = os.fstat(self._descriptor).st_nlink > 0
+                written = linked and os.write(self._descriptor, line) == len(line)
             self._tick_bytes += len(line)
         finally:
             if not written:

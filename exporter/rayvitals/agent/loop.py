@@ -5,10 +5,12 @@ import select
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import filterfalse
 from typing import Any
 
 from rayvitals import events, facts
 from rayvitals.agent.checkpoint import Checkpoint
+from rayvitals.agent.old_news import OldNews
 from rayvitals.causes import Role, SourceState
 from rayvitals.diagnosis.node.engine import Diagnosis
 from rayvitals.diagnosis.node.state import Moment
@@ -49,6 +51,7 @@ class Loop:
     checkpoint: Checkpoint
     forget: Callable[[int], None]
     clock: Callable[[], Moment] = real_time
+    old_news: OldNews | None = None
 
     def __post_init__(self) -> None:
         self._broken: dict[str, _Breakdown] = {}
@@ -121,7 +124,8 @@ class Loop:
 
         def read() -> bool:
             # What it yields before it raises still counts, since its cursors have moved.
-            news.extend(source.poll(now.wall))
+            polled, old = source.poll(now.wall), self.old_news
+            news.extend(filterfalse(old.includes, polled) if old else polled)
             return True
 
         worked = self._guard(source.name, read)

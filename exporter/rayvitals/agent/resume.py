@@ -6,6 +6,7 @@ from collections import deque
 from contextlib import suppress
 
 from rayvitals.agent.checkpoint import Checkpoint, Copy
+from rayvitals.agent.old_news import OldNews, read_old_news
 from rayvitals.causes import Component
 from rayvitals.diagnosis.node.engine import Diagnosis
 from rayvitals.events import Event, IncidentReported, SourceChanged, WorkerSpawned
@@ -14,6 +15,7 @@ from rayvitals.node import Node
 from rayvitals.settings import Settings
 from rayvitals.sinks.metrics.sink import Metrics
 from rayvitals.sources.files.log_folder import own_file
+from rayvitals.system.private_files import Folder
 
 #: The journal is written after the checkpoint, so it is offered this many of the last events again.
 OFFERED_AGAIN = 2048
@@ -21,11 +23,20 @@ OFFERED_AGAIN = 2048
 log = logging.getLogger("rayvitals")
 
 
+def choose_start(node: Node, logs: Folder, checkpoint: Checkpoint) -> tuple[Copy | None, OldNews | None]:
+    """The checkpoint's copy or, if that is lost or behind the journal, what the journal already tells."""
+    copy = checkpoint.read_copy()
+    if old_news := read_old_news(node, logs, checkpoint.last_written()):
+        log.warning("the checkpoint is lost or outdated; carrying on from the end of the journal")
+        checkpoint.start_afresh()
+        return None, old_news
+    return copy, None
+
+
 def resume(
-    node: Node, settings: Settings, checkpoint: Checkpoint, metrics: Metrics
+    node: Node, settings: Settings, checkpoint: Checkpoint, copy: Copy | None, metrics: Metrics
 ) -> tuple[Diagnosis, list[Event], list[RecordsDropped]]:
     """Also returns the events that the journal may lack, and counts of what could not be restored."""
-    copy = checkpoint.read_copy()
     lost_metrics = _restore_metrics(copy, metrics) if copy else []
     diagnosis = Diagnosis(node, settings.stall_seconds, copy.diagnosis if copy else None)
     recent: deque[Event] = deque(maxlen=OFFERED_AGAIN)

@@ -12,7 +12,8 @@ from rayvitals.agent.checkpoint import Checkpoint
 from rayvitals.agent.lock import try_lock
 from rayvitals.agent.log_file import log_to_file
 from rayvitals.agent.loop import Loop
-from rayvitals.agent.resume import resume
+from rayvitals.agent.pruning import prune_daily
+from rayvitals.agent.resume import choose_start, resume
 from rayvitals.causes import Component
 from rayvitals.diagnosis.node.state import ProcessRecord, State
 from rayvitals.node import Node
@@ -66,11 +67,14 @@ def watch(
 
         checkpoint, metrics = Checkpoint(work, node.node_id), Metrics(node)
         held.callback(checkpoint.close)
-        diagnosis, unwritten, losses = resume(node, settings, checkpoint, metrics)
+        copy, old_news = choose_start(node, logs.folder, checkpoint)
+        diagnosis, unwritten, losses = resume(node, settings, checkpoint, copy, metrics)
         journals = _open_journals(node, settings)
         for sink in journals:
             sink.catch_up(unwritten)
-        del unwritten
+        del copy, unwritten
+        if settings.state_dir and settings.keep_days:
+            held.callback(prune_daily(settings.state_dir, settings.keep_days, node.session).set)
         context = Context(
             node, raylet_pid, settings, logs, checkpoint.cursors, rulebook, diagnosis.state.processes
         )
@@ -78,7 +82,7 @@ def watch(
         for source in sources:
             held.callback(source.close)
         sinks: list[Sink] = [*journals, *_open_other_sinks(node, settings, metrics, logs)]
-        loop = Loop(sources, diagnosis, metrics, sinks, checkpoint, logs.release)
+        loop = Loop(sources, diagnosis, metrics, sinks, checkpoint, logs.release, old_news=old_news)
         for process in diagnosis.state.processes.values():
             loop.tell_sources(_started(process))
         ray = facts.VersionsSeen(time=time.time(), source="agent", versions={"ray": node.ray_version or ""})

@@ -37,6 +37,8 @@ class Settings:
     problems: tuple[str, ...] = ()
     job_labels: tuple[str, ...] = ()
     hang_seconds: float = DEFAULT_HANG_SECONDS
+    #: How long the state folder keeps a session. None is for ever.
+    keep_days: float | None = None
 
     @property
     def host(self) -> str:
@@ -71,11 +73,12 @@ def read_settings(env: Mapping[str, str]) -> Settings:
         disabled=frozenset(disabled & set(SOURCES)),
         rule_paths=tuple(os.path.expanduser(path.strip()) for path in rule_paths if path.strip()),
         stall_seconds=value(
-            "RAYVITALS_STALL_SECONDS", _seconds, DEFAULT_STALL_SECONDS, "a number above 0", "using 60"
+            "RAYVITALS_STALL_SECONDS", _positive, DEFAULT_STALL_SECONDS, "a number above 0", "using 60"
         ),
         hang_seconds=value(
-            "RAYVITALS_HANG_SECONDS", _seconds, DEFAULT_HANG_SECONDS, "a number above 0", "using 120"
+            "RAYVITALS_HANG_SECONDS", _positive, DEFAULT_HANG_SECONDS, "a number above 0", "using 120"
         ),
+        keep_days=value("RAYVITALS_KEEP_DAYS", _positive, None, "a number above 0", "deleting nothing"),
         console=value("RAYVITALS_CONSOLE", switch, True, "0 or 1", "leaving it on"),
         job_labels=_job_labels(env.get("RAYVITALS_JOB_LABELS", ""), problems),
         problems=tuple(problems),
@@ -112,7 +115,7 @@ def _port(text: str) -> int:
     return int(text)
 
 
-def _seconds(text: str) -> float:
+def _positive(text: str) -> float:
     if not 0 < float(text) < 1e9:
         raise ValueError(text)
     return float(text)

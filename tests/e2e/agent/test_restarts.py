@@ -1,17 +1,19 @@
 """The real agent on a stand-in node: killed, frozen, stopped, late or doubled."""
 
+import os
 import random
 import signal
 import subprocess
 import sys
 import threading
+import time
 from types import SimpleNamespace
 
 import psutil
 import pytest
 from prometheus_client import CollectorRegistry
 
-from rayvitals.events import WorkerSpawned
+from rayvitals.events import WorkerExited, WorkerSpawned
 from rayvitals.plugin.supervisor import ALREADY_WATCHED, Supervisor
 from tests.harness.stand_in import append
 from tests.harness.waiting import wait_for
@@ -139,9 +141,12 @@ def test_a_second_agent_leaves_the_node_to_the_first(node):
     assert node.spare.is_dir()
 
 
-def test_the_supervisor_restarts_a_killed_agent_and_ends_with_the_node(node, monkeypatch):
+def test_the_supervisor_restarts_a_crashed_agent_and_ends_with_the_node(node, monkeypatch):
     for name, value in node.agent_env().items():
         monkeypatch.setenv(name, value)
+    monkeypatch.chdir(node.session_dir)
+    monkeypatch.setenv("RAYVITALS_STATE_DIR", "state")
+    (node.session_dir / "queue.py").write_text("raise SystemExit('a file of the user was imported')")
     flags = {"session_name": node.session_dir.name, "session_dir": str(node.session_dir)}
     supervisor = Supervisor(flags | {"node_id": node.id, "node_ip_address": "127.0.0.1"})
     registry = CollectorRegistry()
@@ -156,7 +161,7 @@ def test_the_supervisor_restarts_a_killed_agent_and_ends_with_the_node(node, mon
     try:
         wait_for(lambda: value("up"), "the agent")
         (agent,) = [child for child in psutil.Process().children() if "rayvitals.agent" in child.cmdline()]
-        agent.kill()
+        agent.send_signal(signal.SIGABRT)
         node.retire(node.spawn())
         wait_for(lambda: value("worker_spawns_total") and value("up"), "the next agent")
     finally:
@@ -164,4 +169,41 @@ def test_the_supervisor_restarts_a_killed_agent_and_ends_with_the_node(node, mon
         thread.join(30)
     assert not thread.is_alive()
     assert not node.spare.exists()
+    assert "Fatal Python error: Aborted" in (node.logs / f"rayvitals/agent-{node.id}.err").read_text()
+    assert node.incidents(node.session_dir / "state" / node.session_dir.name)
     assert "node_lost" in [incident.cause for incident in node.incidents()]
+
+
+@pytest.mark.parametrize("mishap", ["lost", "outdated", "unreadable"])
+def test_without_a_usable_checkpoint_nothing_is_reported_twice(node, mishap):
+    node.env |= {"RAYVITALS_DISABLE": "exit_status,kernel,devices"}
+    node.start_agent()
+    crashed, retired, meanwhile, later = workers = [node.spawn(f"Class{number}") for number in range(4)]
+    node.wait_for_metric("workers", len(workers))
+    early = node.checkpoint.read_bytes()
+    node.crash(crashed)
+    node.retire(retired)
+    node.assert_accounts([crashed], [retired])
+    wait_for(lambda: not crashed.spool.exists(), "its spool to be deleted")
+    node.stop_agent(signal.SIGKILL)
+    node.checkpoint.unlink()
+    if mishap != "lost":
+        node.checkpoint.write_bytes(early if mishap == "outdated" else b"rubbish\n")
+        os.utime(node.checkpoint, (time.time() - 60,) * 2)
+    node.crash(meanwhile)
+    node.start_agent()
+    node.crash(later)
+
+    wait_for(lambda: len(node.records(WorkerExited)) >= len(workers), "the exits")
+    assert sorted(each.process.pid for each in node.records(WorkerExited)) == sorted(w.pid for w in workers)
+    wait_for(lambda: len(node.incidents()) >= 3, "the incidents")
+    assert [(each.cause, each.count) for each in node.incidents()] == [("native_crash", 1)] * 3
+    node.wait_for_metric("worker_exits_total", 2)
+    assert (node.metric("workers"), node.metric("dropped_total", kind="checkpoint")) == (0, 1)
+
+
+def test_a_checkpoint_that_a_cleaner_deletes_is_written_again(node):
+    node.start_agent()
+    node.checkpoint.unlink()
+    node.spawn()
+    wait_for(node.checkpoint.exists, "a new checkpoint")

@@ -64,11 +64,18 @@ class JournalFiles:
         """The lines that the journal has already. An incident counts only if its latest state is equal."""
         wanted = set(map(_subject, lines))
         written: dict[bytes, list[bytes]] = {}
-        for part in (".0", *(f".{number}" for number in self._rotated(folder)), ""):
-            for line in _whole_lines(folder, f"{self._stem}{part}.jsonl"):
-                if (subject := _subject(line)) in wanted:
-                    written.setdefault(subject, []).append(line)
+        for line in self.lines(folder):
+            if (subject := _subject(line)) in wanted:
+                written.setdefault(subject, []).append(line)
         return {line for line in lines if _is_among(line, written.get(_subject(line), []))}
+
+    def lines(self, folder: Folder) -> Iterator[bytes]:
+        """The oldest first."""
+        for part in (".0", *(f".{number}" for number in self._rotated(folder)), ""):
+            yield from _whole_lines(folder, f"{self._stem}{part}.jsonl")
+
+    def last_written(self, folder: Folder) -> float:
+        return folder.stat(f"{self._stem}.jsonl").st_mtime
 
     def _rotated(self, folder: Folder) -> list[int]:
         pattern = re.compile(re.escape(self._stem) + r"\.([1-9][0-9]{0,17})\.jsonl")
