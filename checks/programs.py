@@ -66,14 +66,32 @@ def uv():
 
 def slurm():
     """The root of Debian's Slurm. Unpacked, not installed, so that no service starts."""
-    root, apt = CACHE / "slurm", CACHE / "apt"
+    root = CACHE / "slurm"
     if not (root / "usr/bin/sbatch").exists():
-        apt_get = [installed("apt-get", "Debian or Ubuntu"), "-o", f"Dir::State::Lists={apt}/lists"]
-        apt_get += ["-o", f"Dir::Cache={apt}", "-o", f"APT::Sandbox::User={os.environ.get('USER', 'root')}"]
-        plan = output_of(*apt_get, "install", "--simulate", "--no-install-recommends", *SLURM_PACKAGES)
+        plan = _apt("apt-get", "install", "--simulate", "--no-install-recommends", *SLURM_PACKAGES)
         needed = {line.split()[1] for line in plan.splitlines() if line.startswith("Inst ")}
-        root.mkdir(exist_ok=True)
-        output_of(*apt_get, "download", *needed | {*SLURM_PACKAGES, "slurm-wlm-basic-plugins"}, cwd=root)
-        for package in root.glob("*.deb"):
-            output_of("dpkg-deb", "-x", package, root)
+        _unpack(root, needed | {*SLURM_PACKAGES, "slurm-wlm-basic-plugins"})
     return root
+
+
+def debian_kernel():
+    """The folder in which Debian's kernel and busybox are unpacked."""
+    root = CACHE / "kernel"
+    if not (root / "boot").exists():
+        kernel = _apt("apt-cache", "depends", "linux-image-amd64").partition("Depends:")[2].split()[0]
+        _unpack(root, {kernel, "busybox-static"})
+    return root
+
+
+def _unpack(root, packages):
+    root.mkdir(exist_ok=True)
+    _apt("apt-get", "download", *packages, cwd=root)
+    for package in root.glob("*.deb"):
+        output_of("dpkg-deb", "-x", package, root)
+
+
+def _apt(program, *arguments, **options):
+    """With the package lists that scripts/setup keeps."""
+    settings = ["-o", f"Dir::State::Lists={CACHE}/apt/lists", "-o", f"Dir::Cache={CACHE}/apt"]
+    settings += ["-o", f"APT::Sandbox::User={os.environ.get('USER', 'root')}"]
+    return output_of(installed(program, "Debian or Ubuntu"), *settings, *arguments, **options)

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -18,7 +19,8 @@ def private_network():
     libc = ctypes.CDLL(None)
     with open("/proc/thread-self/ns/net") as outside:
         if libc.unshare(CLONE_NEWNET) != 0:
-            yield False
+            # A machine or container that has no network is as good.
+            yield [name for _, name in socket.if_nameindex()] == ["lo"]
             return
         try:
             subprocess.run(["ip", "link", "set", "lo", "up"], check=True, env=_with_sbin())
