@@ -39,9 +39,13 @@ def _ask_agents(pipes: Path, seconds: float) -> list[Snapshot]:
     answers = []
     with suppress(FileNotFoundError):
         for node_id in sorted(name for name in os.listdir(pipes) if name.isalnum()):
-            # A node that has ended leaves its pipe behind.
-            with suppress(OSError, msgspec.DecodeError):
+            try:
                 answers.append(msgspec.json.decode(ask_agent(str(pipes), node_id, seconds), type=Snapshot))
+            except PermissionError:
+                raise
+            except (OSError, msgspec.DecodeError):
+                # A node that has ended leaves its pipe behind.
+                continue
     return answers
 
 

@@ -60,10 +60,17 @@ def _fields(member: Member) -> dict[str, object]:
 
 
 def as_text(report: Report) -> str:
-    blocks = [list(_group(group)) for group in report.groups] or [["No driver or worker is running."]]
+    # Idle workers and shells are rare too, but seldom what is looked for.
+    groups = sorted(report.groups, key=_is_bystander)
+    blocks = [list(_group(group)) for group in groups] or [["No driver or worker is running."]]
     unread = [f"Node {each.node} could not be read: {each.reason}" for each in report.unread_nodes]
     blocks += [[line] for line in (*report.problems, *unread)]
     return "\n\n".join("\n".join(printable(line).replace("\n", " ") for line in block) for block in blocks)
+
+
+def _is_bystander(group: Group) -> bool:
+    is_idle = group.where is None and group.obstacle in (None, Obstacle.NOT_PYTHON)
+    return is_idle and all(member.sample.state == "sleeping" for member in group.members)
 
 
 def _group(group: Group) -> Iterator[str]:
@@ -88,7 +95,9 @@ def _situation(group: Group) -> str:
     if group.where:
         return f"at {group.where}"
     return (
-        f"in none of the job's code, at {describe(group.places[0])}" if group.places else "in no Python code"
+        f"in none of the job's code, at {_shortened(group.places[0])}"
+        if group.places
+        else "in no Python code"
     )
 
 
@@ -121,8 +130,11 @@ def _frames(thread: Thread) -> Iterator[str]:
     yield from _listed(list(called), "  " if own else "")
 
 
+def _shortened(place: Place) -> str:
+    return describe(place).rpartition("-packages/")[2]
+
+
 def _listed(places: list[Place], indent: str) -> Iterator[str]:
-    for file, line, name in places[:LISTED_FRAMES]:
-        yield indent + describe((file.rpartition("-packages/")[2], line, name))
+    yield from (indent + _shortened(place) for place in places[:LISTED_FRAMES])
     if len(places) > LISTED_FRAMES:
         yield f"{indent}and {plural(len(places) - LISTED_FRAMES, 'more frame')}"

@@ -106,10 +106,10 @@ def _by_rank(member: Member) -> tuple[object, ...]:
 
 
 def _rarest_first(group: Group) -> tuple[object, ...]:
-    """Among groups of one size, a driver comes late, since there is always only one."""
+    """Among groups of one size, workers come first: a driver or a child is often the only one of its kind."""
     target = group.members[0].sample.target
     has_own_code = any(thread.has_own_code for thread in group.threads)
-    return len(group.members), group.where is None, not has_own_code, target.kind == "driver"
+    return len(group.members), group.where is None, not has_own_code, target.kind != "worker"
 
 
 def _problems(members: Iterable[Member]) -> Iterable[str]:

@@ -21,6 +21,13 @@ def rollout():
     print(flush=True); sleep(600)
 rollout()
 """
+LOOPS = """
+import time
+print(flush=True)
+while True:
+    time.sleep(0.03)
+    time.sleep(0.02)
+"""
 SPINS = """
 def fibonacci(n):
     return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import psutil
 
-from rayvitals.sources.stacks.py_spy import read_stack
+from rayvitals.sources.stacks.py_spy import read_stack, stays_at
 from rayvitals.sources.stacks.reader import StackReader
 from rayvitals.sources.stacks.stack import Obstacle, Stack, Thread, by_interest
 from tests.harness.waiting import wait_for
-from tests.sources.stacks.programs import HOLDS_THE_GIL, SLEEPS, SPINS, reaches, running
+from tests.sources.stacks.programs import HOLDS_THE_GIL, LOOPS, SLEEPS, SPINS, reaches, running
 
 THREAD = ("/usr/lib/python3.11/threading.py", 1002, "_bootstrap")
 RAY = ("/env/site-packages/ray/_private/worker.py", 1000, "main_loop")
@@ -29,8 +29,13 @@ def test_the_process_is_never_woken(tmp_path):
     with running(tmp_path, SLEEPS) as process:
         reaches(process, psutil.STATUS_SLEEPING)
         before = switches()
-        assert read_stack(process.pid).where
+        assert stays_at(process.pid, read_stack(process.pid).where, 1)
         assert switches() == before
+
+
+def test_a_loop_does_not_stay_at_its_slowest_line(tmp_path):
+    with running(tmp_path, LOOPS) as process:
+        assert not stays_at(process.pid, f"{tmp_path}/rollout.py:5 in <module>", 2)
 
 
 def test_a_process_that_holds_the_gil_is_read(tmp_path):

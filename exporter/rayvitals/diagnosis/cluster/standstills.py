@@ -24,6 +24,7 @@ STOPS = (Cause.INTERRUPTED, Cause.TERMINATED)
 #: Stopping a job takes a while, in which its processes print and end.
 STOPPING_SECONDS = 10.0
 LISTED_PLACES = 3
+OPENINGS = {JobStatus.RUNNING: "is running", JobStatus.STOPPED: "was stopped"}
 ADVICE = (
     "Find out what it waited for at {place}. If it was stuck there, more time will not help. "
     "While a job runs, `rayvitals stacks --cluster` shows where all of its processes are."
@@ -64,8 +65,7 @@ def add_standstills(graph: IncidentGraph, history: History, jobs: JobIndex) -> l
                 graph.update(_amended(stop, text, places))
         if not stops:
             job = key.submission_id or key.job_id
-            opening = "may be stuck" if status is JobStatus.RUNNING else "may have been stuck"
-            opening = "was stopped" if status is JobStatus.STOPPED else opening
+            opening = OPENINGS.get(status, "has ended")
             hosts = tuple(dict.fromkeys(place[0].node.host for place in places))
             notes.append(Note(NoteKind.STANDSTILL, f"Job {job} {opening}. {text}", hosts, job, key.session))
     return notes

@@ -9,11 +9,14 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+import tempfile
+from pathlib import Path
 
 import msgspec
 import psutil
 
 from rayvitals.masking import printable
+from rayvitals.probe.stacks import users_place
 from rayvitals.sources.stacks.stack import Obstacle, Stack, Thread, by_interest
 
 #: A stack that changes while it is read makes py-spy fail, about one time in four for a busy process.
@@ -21,6 +24,7 @@ ATTEMPTS = 8
 #: Reading memory blocks while the process is stuck in the kernel with its memory map locked.
 TIMEOUT_SECONDS = 5.0
 MOST_FRAMES = 200
+SAMPLES_A_SECOND = 20
 
 
 class _Frame(msgspec.Struct):
@@ -35,6 +39,24 @@ class _Trace(msgspec.Struct):
     active: bool
     os_thread_id: int | None = None
     thread_name: str | None = None
+
+
+class _SampledFrame(msgspec.Struct):
+    file: str
+    line: int
+    name: str
+
+
+class _SampledThread(msgspec.Struct):
+    #: Each is a list of indices into the frames, outermost first.
+    samples: list[list[int]]
+
+
+class _Recording(msgspec.Struct):
+    """In the speedscope format."""
+
+    shared: dict[str, list[_SampledFrame]]
+    profiles: list[_SampledThread]
 
 
 def find_py_spy() -> str | None:
@@ -67,6 +89,26 @@ def read_stack(pid: int) -> Stack:
     return Stack(pid, obstacle=Obstacle.FAILED, detail=printable(" ".join(complaint.split())[:200]))
 
 
+def stays_at(pid: int, where: str, seconds: int) -> bool:
+    """Whether a thread is at that line in every sample. False too if py-spy fails. It blocks that long."""
+    command = [find_py_spy() or "py-spy", "record", "--nonblocking", "--idle", "--full-filenames"]
+    command += [f"--pid={pid}", f"--duration={seconds}", f"--rate={SAMPLES_A_SECOND}", "--format=speedscope"]
+    try:
+        with tempfile.TemporaryDirectory(prefix="rayvitals-") as folder:
+            file, limit = Path(folder, "samples.json"), seconds + TIMEOUT_SECONDS
+            subprocess.run(
+                [*command, f"--output={file}"], stdin=subprocess.DEVNULL, capture_output=True, timeout=limit
+            )
+            recording = msgspec.json.decode(file.read_bytes(), type=_Recording)
+    except (OSError, subprocess.TimeoutExpired, msgspec.DecodeError):
+        return False
+    places = [(printable(each.file), each.line, printable(each.name)) for each in recording.shared["frames"]]
+    return any(
+        {users_place(places[index] for index in reversed(sample)) for sample in thread.samples} == {where}
+        for thread in recording.profiles
+    )
+
+
 def withheld(pid: int) -> Stack:
     """Stands in for `read_stack` where stacks are switched off."""
     return Stack(pid, obstacle=Obstacle.SWITCHED_OFF)
@@ -96,5 +138,13 @@ def _lasting_obstacle(pid: int, complaint: str) -> Obstacle | None:
     except psutil.AccessDenied:
         return Obstacle.REFUSED
     if any(words in complaint for words in ("permission denied", "not permitted", "requires root")):
-        return Obstacle.REFUSED
+        return Obstacle.REFUSED if _may_be_python(pid) else Obstacle.NOT_PYTHON
     return Obstacle.NOT_PYTHON if "failed to find python version" in complaint else None
+
+
+def _may_be_python(pid: int) -> bool:
+    """Yama hides a process's memory, but not which files it has mapped."""
+    try:
+        return b"python" in Path(f"/proc/{pid}/maps").read_bytes()
+    except OSError:
+        return True

@@ -72,7 +72,8 @@ class StackService:
 def _make_pipe(folder: int, name: str, owner: int) -> int:
     # Anyone but root fails here unless it is Ray's user. Such an agent could read no stack anyway.
     os.fchown(folder, owner, -1)
-    os.fchmod(folder, stat.S_ISGID | 0o700)
+    # The group may list it, so that `explain` can walk the session, but cannot reach what it holds.
+    os.fchmod(folder, 0o2740)
     with suppress(FileNotFoundError):
         os.unlink(name, dir_fd=folder)
     os.mkfifo(name, 0o600, dir_fd=folder)

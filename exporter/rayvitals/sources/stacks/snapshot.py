@@ -98,7 +98,7 @@ def _with_children(targets: Iterable[Target]) -> Iterator[Target]:
         yield target
         others = {*filter(_is_daemon, tree.descendants(target.pid, known)), *known, os.getpid()}
         for pid in tree.descendants(target.pid, others):
-            yield replace(target, pid=pid, kind=CHILD, name=None, parent_pid=target.pid)
+            yield replace(target, pid=pid, kind=CHILD, name=None, rank=None, parent_pid=target.pid)
 
 
 def _is_daemon(pid: int) -> bool:

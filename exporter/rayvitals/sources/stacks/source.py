@@ -1,10 +1,12 @@
 """The agent's part in stacks: it answers `rayvitals stacks`, and notes where silent processes stand."""
 
+import math
 import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 
 import psutil
 
@@ -19,7 +21,7 @@ from rayvitals.sources.files.log_folder import LogFolder
 from rayvitals.sources.processes.table import command_line
 from rayvitals.sources.source import Source
 from rayvitals.sources.stacks.obstacles import remedy
-from rayvitals.sources.stacks.py_spy import find_py_spy, read_stack, withheld
+from rayvitals.sources.stacks.py_spy import find_py_spy, read_stack, stays_at, withheld
 from rayvitals.sources.stacks.reader import StackReader
 from rayvitals.sources.stacks.service import StackService
 from rayvitals.sources.stacks.snapshot import Target, is_rays_daemon
@@ -27,6 +29,7 @@ from rayvitals.sources.stacks.stack import Obstacle, Stack
 from rayvitals.sources.stacks.standstills import LOOKS, Signs, Standstills
 
 RUN_JOBS = (Component.WORKER, Component.DRIVER)
+CONFIRM_SECONDS = 5
 
 
 class Stacks(Source):
@@ -38,9 +41,12 @@ class Stacks(Source):
         self._logs, self._processes = logs, processes
         self._enabled = self.name not in settings.disabled
         self._owner = os.stat(node.session_dir).st_uid
-        self._reader = StackReader(read=self._read)
+        self._reader = StackReader(read=self._look)
+        self._to_confirm: dict[int, str | None] = {}
         # One period of silence and the looks then fit in the time after which a group counts as hung.
-        self._standstills = Standstills(settings.hang_seconds / (LOOKS + 1), self._signs)
+        period = settings.hang_seconds / (LOOKS + 1)
+        self._standstills = Standstills(period, self._signs)
+        self._confirm_seconds = min(CONFIRM_SECONDS, math.ceil(period))
         self._service = None
         # Without the pipe, as on a full disk, the command reads what it can by itself.
         with suppress(OSError):
@@ -67,12 +73,19 @@ class Stacks(Source):
                 yield from self._standstills.look(stack, moment)
             yield from self._standstills.check(self._processes, moment)
             if pid := self._standstills.next_to_look_at(moment):
+                self._to_confirm[pid] = self._standstills.line_to_confirm(pid)
                 self._reader.ask(pid)
 
     def close(self) -> None:
         self._reader.close()
         if self._service is not None:
             self._service.close()
+
+    def _look(self, pid: int) -> Stack:
+        where, stack = self._to_confirm.pop(pid, None), self._read(pid)
+        if where is None or where != stack.where:
+            return stack
+        return replace(stack, moves=not stays_at(pid, where, self._confirm_seconds))
 
     def _read(self, pid: int) -> Stack:
         if not self._enabled:

@@ -56,6 +56,8 @@ class Stack:
     obstacle: Obstacle | None = None
     #: py-spy's own words, if it failed.
     detail: str = ""
+    #: It was also watched for a while, and did not stay at this line.
+    moves: bool = False
 
     @property
     def job_threads(self) -> tuple[Thread, ...]:

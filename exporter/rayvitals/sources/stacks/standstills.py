@@ -86,6 +86,11 @@ class Standstills:
         self._watched[pid].next_look = now.steady + self._period * LONGEST_PAUSE
         return pid
 
+    def line_to_confirm(self, pid: int) -> str | None:
+        """A healthy loop can spend most of its time at one line, so the deciding look is a longer one."""
+        seen = self._watched[pid].seen
+        return seen.where if seen is not None and seen.looks == LOOKS - 1 else None
+
     def look(self, stack: Stack, now: Moment) -> Iterator[facts.Fact]:
         watched = self._watched.get(stack.pid)
         if watched is None:
@@ -94,7 +99,8 @@ class Standstills:
         if stack.obstacle is not None:
             return
         earlier = watched.seen
-        if earlier is not None and earlier.where == stack.where:
+        is_still_there = earlier is not None and earlier.where == stack.where and not stack.moves
+        if earlier is not None and is_still_there:
             watched.seen = replace(earlier, time=now.wall, last_look=now.wall, looks=earlier.looks + 1)
         else:
             yield from _moved(watched, now)
@@ -102,7 +108,7 @@ class Standstills:
         if watched.seen is not None and watched.seen.looks >= LOOKS:
             yield watched.seen
         is_settling = watched.seen is not None and watched.seen.looks < LOOKS
-        if is_settling and (earlier is None or earlier.where == stack.where):
+        if is_settling and (earlier is None or is_still_there):
             watched.pause = self._period
         else:
             watched.pause = min(2 * watched.pause, self._period * LONGEST_PAUSE)
