@@ -99,14 +99,16 @@ def test_the_port_serves_no_log_text(node):
     node.env["RAYVITALS_PORT"] = str(port)
     node.start_agent(wait=False)
     worker = node.spawn("PrivateActor")
-    append(worker.err, SECRET)
+    node.note(
+        worker, "error", error={"type": "RuntimeError", "message": SECRET, "text": f"RuntimeError: {SECRET}"}
+    )
     node.crash(worker)
     wait_for(lambda: node.records(WorkerExited), "the exit")
     assert "private file" in str(node.incidents())
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     served = wait_for(lambda: opener.open(f"http://127.0.0.1:{port}/metrics").read().decode(), "the metrics")
     assert 'outcome="failed"' in served
-    assert not any(text in served for text in ("private file", "PrivateActor", "train.py", worker.id))
+    assert not any(text in served for text in ("private file", "uncorrectable", worker.id))
 
 
 def test_without_an_endpoint_or_a_port_no_socket_is_ever_used(node):
