@@ -22,6 +22,8 @@ class Finding:
     rank: int | None = None
     #: Many faults end in these words, so other evidence goes first.
     vague: bool = False
+    #: The job's own code put these words into its exception from a value, which may be mere data.
+    quoted: bool = False
     #: If not empty, healthy jobs print it too: it counts only beside a failure with one of these causes.
     only_with: frozenset[Cause] = frozenset()
     #: Its rule's place in the rulebook. Among equals the earlier, narrower rule wins.

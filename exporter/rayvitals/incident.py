@@ -79,4 +79,6 @@ class Incident:
         # A driver's exit code is its own decision, as an exception of its own is.
         if self.cause is Cause.EXITED and self.component is Component.DRIVER:
             return False
-        return not self.may_be_handled or self.cause.blame is Blame.HOST
+        return not self.may_be_handled or (
+            self.cause.blame is Blame.HOST and self.certainty is Certainty.OBSERVED
+        )

@@ -28,6 +28,8 @@ RAYS_OWN_FAILURES = (
 PROGRAM_TOPS = ("<module>", "_run_module_as_main")
 #: Each is shown an error before it is noted.
 watchers: list[Callable[[BaseException], None]] = []
+#: Each may know the failure behind a driver's last error, where that error does not carry it.
+explainers: list[Callable[[BaseException], records.Error | None]] = []
 _NO_DIGITS = str.maketrans("", "", "0123456789")
 
 
@@ -41,7 +43,8 @@ def note_uncaught() -> None:
     else:
         for watcher in watchers:
             watcher(error)
-        spool.note(_record(error, None, _repeats.hook_that_saw(chain(error)), None))
+        behind = next(filter(None, (attempt(explain, error) for explain in explainers)), None)
+        spool.note(behind or _record(error, None, _repeats.hook_that_saw(chain(error))))
 
 
 def _reached_the_top(error: BaseException) -> bool:
@@ -96,13 +99,10 @@ def _unwrapped(error: BaseException) -> BaseException:
     return error
 
 
-def _record(
-    error: BaseException, name: str | None, during: str | None, workload: str | None
-) -> records.Error:
+def _record(error: BaseException, name: str | None, during: str | None) -> records.Error:
     return records.Error(
         error=describe(error),
         name=name,
-        workload=workload,
         job_id=context.job_id(),
         during=during,
         visible=context.visible_devices(),
@@ -138,7 +138,7 @@ class _Repeats:
         #: The last error that another hook saw on its way up, and which hook.
         self.seen_by: tuple[type, str, str] | None = None
 
-    def add(self, error: BaseException, name: str | None, workload: str | None = None) -> None:
+    def add(self, error: BaseException, name: str | None) -> None:
         links = chain(error)
         origin, where = _origin(links)
         if not isinstance(origin, Exception) or isinstance(origin, NOT_FAILURES) or any(map(_relays, links)):
@@ -148,7 +148,7 @@ class _Repeats:
         during = self.hook_that_saw(links)
         if during == "setup":
             return
-        site = (type(origin), where, name, workload, context.job_id())
+        site = (type(origin), where, name, context.job_id())
         key: object = (site, _message(origin).translate(_NO_DIGITS))
         flood = self._is_flood()
         if key not in self.records and flood and site in self.records:
@@ -162,7 +162,7 @@ class _Repeats:
             if len(self.records) > REMEMBERED:
                 self.flush()
                 self.records.clear()
-            self.records[key] = self.records[site] = _record(error, name, during, workload)
+            self.records[key] = self.records[site] = _record(error, name, during)
         spool.note(self.records[key])
 
     def hook_that_saw(self, links: list[BaseException]) -> str | None:

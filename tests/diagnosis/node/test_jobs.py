@@ -18,6 +18,7 @@ from tests.diagnosis.node.story import (
     ended,
     error,
     exits,
+    finding,
     goodbye,
     probe,
     raised,
@@ -192,3 +193,10 @@ def test_a_replica_keeps_its_deployer_whatever_job_ray_counts_it_under():
 def test_one_cause_at_two_places_is_two_incidents():
     told = (raised(Cause.RESOURCE_LIMIT, pid, where=f"job.py:{pid} in task") for pid in (PID, PID + 1))
     assert [each.count for each in Story(PID, PID + 1).tell(*told).incidents] == [1, 1]
+
+
+def test_words_against_the_host_that_the_job_only_quotes_alert_only_if_they_end_it():
+    quoted = finding(Cause.DISK_FULL, quoted=True)
+    story = Story(PID).tell(probe(facts.ErrorRaised, error=replace(error(), finding=quoted)))
+    assert (story.causes, alerting(story)) == ([Cause.DISK_FULL], [])
+    assert alerting(story.tell(*uncaught(finding=quoted))) == [(Component.DRIVER, Cause.DISK_FULL)]

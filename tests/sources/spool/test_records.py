@@ -93,3 +93,21 @@ def test_a_record_speaks_only_for_the_process_whose_file_it_is_in():
 def test_a_bad_record_is_counted_and_costs_only_itself(bad):
     dropped, exit = told(bad + GOOD)
     assert (dropped.count, exit.code) == (1, 3)
+
+
+@pytest.mark.parametrize(
+    ("file", "statement", "quoted"),
+    [
+        ("/job/etl.py", 'raise RuntimeError(f"bad row: {row}")', True),
+        ("/job/etl.py", 'raise RuntimeError("bad row: " + row)', True),
+        ("/job/etl.py", 'raise RuntimeError(f"No space left on device {disk}")', False),
+        ("/job/etl.py", "torch.save(model, path)", False),
+        ("/env/site-packages/lib/io.py", 'raise RuntimeError(f"bad row: {reason}")', False),
+    ],
+)
+def test_words_that_the_jobs_own_raise_takes_from_a_value_are_marked_as_quoted(file, statement, quoted):
+    message = "bad row: No space left on device"
+    frame = f'  File "{file}", line 3, in f\n    {statement}'
+    text = f"Traceback (most recent call last):\n{frame}\nRuntimeError: {message}\n"
+    (fact,) = record("error", v=3, error={"type": "RuntimeError", "message": message, "text": text})
+    assert (fact.error.finding.cause, fact.error.finding.quoted) == (Cause.DISK_FULL, quoted)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rayvitals.causes import Blame, Cause, Component, Role
+from rayvitals.causes import Blame, Cause, Certainty, Component, Role
 from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State
 from rayvitals.incident import Incident, Origin
 
@@ -23,7 +23,8 @@ def linked(state: State, ip: str, driver: ProcessRecord, draft: Draft, time: flo
         draft = replace(draft, workload=first.workload or draft.workload, where=first.where or draft.where)
         if first.alerts:
             return replace(draft, caused_by=first.id)
-    return replace(draft, is_cascade=draft.cause in ALERTED or draft.cause.blame is Blame.HOST)
+    against_host = draft.cause.blame is Blame.HOST and draft.certainty is Certainty.OBSERVED
+    return replace(draft, is_cascade=draft.cause in ALERTED or against_host)
 
 
 def _first_report(

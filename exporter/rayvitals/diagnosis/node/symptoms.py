@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from rayvitals.causes import DEVICE_INIT_CAUSES, Cause, Component, Family, Phase, Vendor
+from rayvitals.causes import DEVICE_INIT_CAUSES, Cause, Certainty, Component, Family, Phase, Vendor
 from rayvitals.diagnosis.node import collectives, hardware, relays
 from rayvitals.diagnosis.node.incident_log import IncidentLog, subject
 from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State, Symptom, Tally, remember
@@ -32,6 +32,7 @@ def from_error(time: float, error: Error, channel: str, default: Cause) -> Sympt
         cause=cause,
         where=error.where,
         may_be_handled=True,
+        certainty=Certainty.INFERRED if finding and finding.quoted else Certainty.OBSERVED,
         finding=finding,
         summary=f"failed{at}: {finding.summary}" if finding else f"raised {said}{at}.",
         evidence=(Evidence(PROBE, finding.text if finding else said), Evidence(PROBE, at.strip())),

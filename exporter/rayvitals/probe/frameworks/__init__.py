@@ -23,8 +23,8 @@ HOOKED = {
         "ray.train._internal.session",
         "ray.train.v2._internal.exceptions",
         "ray.train.v2._internal.execution.context",
-        "ray.tune.trainable.trainable",
     ),
+    "tune": ("ray.tune.trainable.trainable", "ray.tune.experiment.trial"),
     "collective": ("ray.util.collective.collective", "ray.util.collective.collective_group.nccl_util"),
     "torch": (
         "torch.cuda",

@@ -22,7 +22,8 @@ from rayvitals.probe.hooks import Call, Hook, Steps, attempt
 SHARED_ACTORS = ("ray.serve._private.", "ray.dashboard.")
 FUNCTIONS = "ray._private.function_manager"
 
-_jobs_noted: set[str | None] = set()
+#: Which of "job" and "actor" this worker has said. It serves one job, and becomes one actor at most.
+_noted: set[str] = set()
 
 
 def _connect(call: Call) -> Steps:
@@ -66,22 +67,26 @@ def _driver_exits() -> None:
 
 
 def _is_first_load(_: object, *args: object, **kwargs: object) -> bool:
-    """A worker serves one job all its life."""
-    return lifetime.is_worker and not _jobs_noted
+    return lifetime.is_worker and not _noted
 
 
 def _load_function(call: Call) -> None:
-    _jobs_noted.add(job_id := context.job_id())
-    spool.note(records.Owner(job_id=job_id, metadata=context.job_metadata()))
+    _noted.add("job")
+    spool.note(records.Owner(job_id=context.job_id(), metadata=context.job_metadata()))
 
 
-def _is_for_an_actor(_: object, *args: object, **kwargs: object) -> bool:
-    return lifetime.is_worker
+def _is_own_class(_: object, manager: object, *args: object, **kwargs: object) -> bool:
+    """A worker also loads the class of every actor that it is given a handle to."""
+    if not lifetime.is_worker or "actor" in _noted:
+        return False
+    actor_id: Any = getattr(getattr(manager, "_worker", None), "actor_id", None)
+    return hasattr(actor_id, "is_nil") and not actor_id.is_nil()
 
 
 def _load_actor(call: Call) -> None:
     from rayvitals.probe.frameworks import serve
 
+    _noted.add("actor")
     described = call.arguments["actor_creation_function_descriptor"]
     if described.class_name.startswith(serve.REPLICA_CLASS):
         serve.note_replica(described.class_name)
@@ -123,10 +128,9 @@ def _was_just_raised(_: object, *args: object, **kwargs: object) -> bool:
 def _task_error(call: Call) -> None:
     name, title = call.arguments["function_name"], call.arguments.get("proctitle")
     # All of Data's operators run one function, and Ray titles the process with the operator's name.
-    operator = (
-        title.removeprefix("ray::").removesuffix("()") if title and name.endswith("._map_task") else None
-    )
-    errors.note(call.arguments["cause"], name, operator)
+    if title and name.endswith("._map_task"):
+        name = title.removeprefix("ray::").removesuffix("()")
+    errors.note(call.arguments["cause"], name)
 
 
 HOOKS = (
@@ -137,7 +141,7 @@ HOOKS = (
     Hook(
         FUNCTIONS, "FunctionActorManager.fetch_and_register_remote_function", _load_function, _is_first_load
     ),
-    Hook(FUNCTIONS, "FunctionActorManager.load_actor_class", _load_actor, when=_is_for_an_actor),
+    Hook(FUNCTIONS, "FunctionActorManager.load_actor_class", _load_actor, when=_is_own_class),
     Hook("ray.dashboard.modules.job.job_supervisor", "JobSupervisor.stop", _stop_job),
     Hook("ray.exceptions", "RayTaskError.__init__", _task_error, when=_was_just_raised),
 )

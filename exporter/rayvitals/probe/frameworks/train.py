@@ -1,4 +1,4 @@
-"""Ray Train and Tune: a worker is told its run, trial or rank, and a training loop raises."""
+"""Ray Train: a worker is told its run or rank, and a training loop raises."""
 
 import sys
 
@@ -31,11 +31,6 @@ def _begin_older_run(call: Call) -> None:
     _note_workload(call.arguments["kwargs"].get("experiment_name"))
 
 
-def _begin_trial(call: Call) -> None:
-    if call.arguments["self"]._trial_info:
-        _note_workload(call.arguments["self"].trial_name)
-
-
 def _is_being_handled(_: object, *args: object, **kwargs: object) -> bool:
     """The constructor runs again wherever the error is unpickled."""
     handled = sys.exc_info()[1]
@@ -50,8 +45,6 @@ HOOKS = (
     Hook("ray.train.torch.config", "_setup_torch_process_group", _setup_group),
     Hook("ray.train.v2._internal.execution.context", "set_train_context", _begin_run, optional=True),
     Hook("ray.train._internal.session", "init_session", _begin_older_run, when=_is_of_a_rank, optional=True),
-    # Called before each trial's own code, also in an actor that is used again.
-    Hook("ray.tune.trainable.trainable", "Trainable._open_logfiles", _begin_trial),
     Hook(
         "ray.train.v2._internal.exceptions",
         "UserExceptionWithTraceback.__init__",

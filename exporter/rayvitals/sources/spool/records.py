@@ -20,6 +20,11 @@ from rayvitals.sources.spool import jobs
 from rayvitals.sources.spool.decoding import decode
 
 SOURCE = "probe"
+#: An exception whose message the job's own `raise` formats. Groups: its frame, that format, and its class.
+_FORMATTED = re.compile(
+    r"""(File "(?![^"\n]*-packages)[^"\n]+", line \d+, in \S+\n) +raise [\w.]+"""
+    r"""(\(f["'][^\n{]*\{.*|\(["'][^\n"']*["'] ?(?:%|\+|\.format).*)\n(?:[ ~^]+\n)?([\w.]+: ).*"""
+)
 STACK_LENGTH = 4000
 #: What Linux and macOS put in si_code for a signal that a process sent.
 _SENT_CODES = (0, 0x10001, 0x10002)
@@ -176,7 +181,10 @@ def _lifetime(record: records.Record | None, about: _About) -> Iterator[Fact]:
 
 def _error(raised: records.Raised, rulebook: Rulebook, phase: Phase | None = None) -> facts.Error:
     # Ray colours the tracebacks that it passes on.
-    finding = classify_traceback(printable(raised.text), rulebook, phase)
+    finding = classify_traceback(text := printable(raised.text), rulebook, phase)
+    if finding and (own := _FORMATTED.sub(r"\1\3\2", text)) != text:
+        unquoted = classify_traceback(own, rulebook, phase)
+        finding = replace(finding, quoted=unquoted is None or unquoted.cause is not finding.cause)
     message = printable(mask(raised.message))
     return facts.Error(type=raised.type, message=message, where=raised.where, finding=finding)
 
