@@ -132,10 +132,10 @@ class Cluster:
     def drive(self, code, **options):
         return self.run(self.script(code), **options).stdout
 
-    def play(self, names):
+    def play(self, names, timeout=280):
         """Runs scenarios, waits until their workers are judged, and returns what each told."""
         self.runner = self.popen([self.bin / "python", "-m", "rayvitals.faults.runner", self.address, *names])
-        assert self.runner.wait(280) == 0, self.runner.output.read_text()[-4000:]
+        assert self.runner.wait(timeout) == 0, self.runner.output.read_text()[-4000:]
         lines = [line for line in self.runner.output.read_text().splitlines() if line.startswith(MARK)]
         told = [json_in(line) for line in lines[1:]]
         for scenario in told:
