@@ -30,6 +30,15 @@ actors = [Rollout.options(resources={node: 1}).remote() for node in sys.argv[1]]
 ray.get([actor.run.remote(rank) for rank, actor in enumerate(actors)])  # gathers
 """
 
+TRAIN = """
+import time
+from ray.train import ScalingConfig
+from ray.train.torch import TorchTrainer
+def loop():
+    time.sleep(600)
+TorchTrainer(loop, scaling_config=ScalingConfig(num_workers=2)).fit()
+"""
+
 
 def line(comment):
     number = next(number for number, text in enumerate(ROLLOUT.splitlines(), 1) if text.endswith(comment))
@@ -103,6 +112,7 @@ class TestOnTwoNodes:
         assert done.returncode == 2 and "These jobs have some: nightly." in done.stdout
 
     def test_explain_says_where_the_job_stands_and_where_it_was_stopped(self, full):
+        wait_for(lambda: standing(full, "gathers"), "the driver to be noted")
         said = f"on node-b had been at {line('GIL')} for "
         running = full.explain("--cluster", "--job", "nightly")
         assert (running["cause"], running["incidents"]) == ("none", [])
@@ -152,3 +162,20 @@ def test_a_driver_that_starts_its_own_ray(bin_dir, env, problem):
                 "driver",
             ]
             assert [problem in each for each in answer["problems"]] == [True] * bool(problem)
+
+
+@pytest.mark.exhaustive
+def test_the_summary_of_a_terminated_train_run_says_where_its_ranks_stood():
+    with Cluster(env={"RAYVITALS_HANG_SECONDS": "4"}) as cluster:
+        run = cluster.popen([cluster.bin / "rayvitals", "run", "--", *cluster.script(TRAIN)])
+
+        def noted():
+            return {each.rank for each in cluster.records(Standstill) if each.where.endswith(":8 in loop")}
+
+        wait_for(lambda: noted() == {0, 1}, "both ranks", 150)
+        (ranks,) = [group for group in stacks(cluster)["groups"] if "job0.py:8" in (group["where"] or "")]
+        assert [each["rank"] for each in ranks["processes"]] == [0, 1]
+        run.terminate()
+        run.wait(60)
+        summary = " ".join(run.output.read_text().partition("rayvitals: terminated")[2].split())
+        assert "had been at job0.py:8 for" in summary and "One other process was there too." in summary

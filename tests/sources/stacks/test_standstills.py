@@ -2,8 +2,9 @@ from collections import Counter
 
 from rayvitals.causes import Component
 from rayvitals.diagnosis.node.state import Moment, ProcessRecord
+from rayvitals.sources.stacks.signs import Signs
 from rayvitals.sources.stacks.stack import Obstacle, Stack, Thread
-from rayvitals.sources.stacks.standstills import Signs, Standstills
+from rayvitals.sources.stacks.standstills import Standstills
 
 RAY = ("/env/site-packages/ray/_private/worker.py", 1, "get")
 HOUR = 3600
@@ -20,17 +21,19 @@ class Node:
         self.processes = {pid: ProcessRecord(f"{pid}", pid, Component.WORKER, 0, 0) for pid in range(workers)}
         self.now, self.looks, self.facts = 0, Counter(), []
         self.thread, self.output, self.obstacle = lambda: at(88), lambda: 0, None
-        self.loops = False
+        self.loops, self.title = False, lambda: "ray::Rollout.run"
         self.start_agent()
 
     def start_agent(self):
-        self.watch = Standstills(30, lambda _: Signs("ray::Rollout.run", self.output()))
+        self.watch = Standstills(30)
 
     def run(self, seconds):
         for _ in range(seconds):
             self.now += 1
             now = Moment(self.now, self.now)
-            self.facts += self.watch.check(self.processes, now)
+            if self.now % 30 == 1:
+                signs = dict.fromkeys(self.processes, Signs(self.title(), self.output()))
+                self.facts += self.watch.check(self.processes, signs, now)
             if (pid := self.watch.next_to_look_at(now)) is not None:
                 self.looks[pid] += 1
                 threads = () if self.obstacle else (self.thread(),)
@@ -73,6 +76,13 @@ def test_output_or_another_line_ends_a_standstill():
         vars(node).update(change)
         ending = node.run(240)[1]
         assert ending.moved and (ending.since, ending.last_look) == (noted.since, noted.last_look)
+
+
+def test_calls_to_an_actors_other_methods_do_not_end_it():
+    node = Node()
+    since = node.run(120)[-1].since
+    node.title = lambda: f"ray::Rollout.poll{node.now}"
+    assert {(fact.since, fact.moved) for fact in node.run(HOUR)} == {(since, False)}
 
 
 def test_a_restarted_agent_goes_on_with_what_was_noted():

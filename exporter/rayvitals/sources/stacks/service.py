@@ -60,9 +60,16 @@ class StackService:
         except OSError:
             # The asker has given up.
             return
+
+        def read(pid: int) -> Stack:
+            # A space before the JSON tells the asker that the work goes on.
+            with suppress(OSError):
+                os.write(pipe, b" ")
+            return self._read(pid)
+
         try:
             if stat.S_ISFIFO(os.fstat(pipe).st_mode):
-                _write(pipe, msgspec.json.encode(take_snapshot(self._blank, targets, self._read)))
+                _write(pipe, msgspec.json.encode(take_snapshot(self._blank, targets, read)))
         except Exception:
             logging.getLogger("rayvitals").exception("could not answer for stacks")
         finally:

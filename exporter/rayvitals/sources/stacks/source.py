@@ -5,6 +5,7 @@ import os
 import sys
 import time
 from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
@@ -18,15 +19,15 @@ from rayvitals.probe.ptrace_grant import yama_scope
 from rayvitals.settings import Settings
 from rayvitals.settings.sources import SourceName
 from rayvitals.sources.files.log_folder import LogFolder
-from rayvitals.sources.processes.table import command_line
 from rayvitals.sources.source import Source
 from rayvitals.sources.stacks.obstacles import remedy
 from rayvitals.sources.stacks.py_spy import find_py_spy, read_stack, stays_at, withheld
 from rayvitals.sources.stacks.reader import StackReader
 from rayvitals.sources.stacks.service import StackService
-from rayvitals.sources.stacks.snapshot import Target, is_rays_daemon
+from rayvitals.sources.stacks.signs import Signs, read_signs
+from rayvitals.sources.stacks.snapshot import Target
 from rayvitals.sources.stacks.stack import Obstacle, Stack
-from rayvitals.sources.stacks.standstills import LOOKS, Signs, Standstills
+from rayvitals.sources.stacks.standstills import LOOKS, Standstills
 
 RUN_JOBS = (Component.WORKER, Component.DRIVER)
 CONFIRM_SECONDS = 5
@@ -44,9 +45,12 @@ class Stacks(Source):
         self._reader = StackReader(read=self._look)
         self._to_confirm: dict[int, str | None] = {}
         # One period of silence and the looks then fit in the time after which a group counts as hung.
-        period = settings.hang_seconds / (LOOKS + 1)
-        self._standstills = Standstills(period, self._signs)
-        self._confirm_seconds = min(CONFIRM_SECONDS, math.ceil(period))
+        self._period = settings.hang_seconds / (LOOKS + 1)
+        self._standstills = Standstills(self._period)
+        self._surveyor = ThreadPoolExecutor(1, "signs")
+        self._survey: Future[dict[int, Signs]] | None = None
+        self._next_survey = 0.0
+        self._confirm_seconds = min(CONFIRM_SECONDS, math.ceil(self._period))
         self._service = None
         # Without the pipe, as on a full disk, the command reads what it can by itself.
         with suppress(OSError):
@@ -68,18 +72,29 @@ class Stacks(Source):
         if self._service is not None:
             self._service.answer(self._targets)
         if self._enabled:
-            moment = Moment(now, time.monotonic())
-            for stack in self._reader.collect():
-                yield from self._standstills.look(stack, moment)
-            yield from self._standstills.check(self._processes, moment)
-            if pid := self._standstills.next_to_look_at(moment):
-                self._to_confirm[pid] = self._standstills.line_to_confirm(pid)
-                self._reader.ask(pid)
+            yield from self._watch(Moment(now, time.monotonic()))
 
     def close(self) -> None:
         self._reader.close()
+        self._surveyor.shutdown(wait=False)
         if self._service is not None:
             self._service.close()
+
+    def _watch(self, now: Moment) -> Iterator[facts.Fact]:
+        for stack in self._reader.collect():
+            yield from self._standstills.look(stack, now)
+        if self._survey is not None:
+            if not self._survey.done():
+                return
+            survey, self._survey = self._survey, None
+            yield from self._standstills.check(self._processes, survey.result(), now)
+        if pid := self._standstills.next_to_look_at(now):
+            self._to_confirm[pid] = self._standstills.line_to_confirm(pid)
+            self._reader.ask(pid)
+        if now.steady >= self._next_survey:
+            self._next_survey = now.steady + self._period
+            outputs = {pid: self._outputs(pid) for pid, each in self._processes.items() if _runs_a_job(each)}
+            self._survey = self._surveyor.submit(read_signs, outputs)
 
     def _look(self, pid: int) -> Stack:
         where, stack = self._to_confirm.pop(pid, None), self._read(pid)
@@ -110,34 +125,9 @@ class Stacks(Source):
             if _runs_a_job(each)
         ]
 
-    def _signs(self, process: ProcessRecord) -> Signs | None:
-        """None for a process that is not worth a look."""
-        if not _runs_a_job(process):
-            return None
-        try:
-            words = command_line(psutil.Process(process.pid))
-        except psutil.Error:
-            return None
-        if not words or words[0].startswith(("ray::IDLE", "ray::JobSupervisor")) or is_rays_daemon(words):
-            return None
-        return Signs(words[0], tuple(self._outputs(process)))
-
-    def _outputs(self, process: ProcessRecord) -> Iterator[tuple[int, int]]:
-        for file in self._logs.files_of(process.pid):
-            with suppress(OSError):
-                if file.kind in ("out", "err"):
-                    status = self._logs.folder.stat(file.name)
-                    yield status.st_size, status.st_mtime_ns
-        # A driver's output goes wherever its user sent it.
-        for descriptor in (1, 2) if process.component is Component.DRIVER else ():
-            with suppress(OSError):
-                path = f"/proc/{process.pid}/fd/{descriptor}"
-                # A file may lie on a network disk that hangs, so only its offset is read.
-                if os.readlink(path).startswith(("pipe:", "/dev/pts/")):
-                    yield 0, os.stat(path).st_mtime_ns
-                else:
-                    with open(f"/proc/{process.pid}/fdinfo/{descriptor}") as info:
-                        yield int(info.readline().split()[1]), 0
+    def _outputs(self, pid: int) -> list[str]:
+        files = (file for file in self._logs.files_of(pid) if file.kind in ("out", "err"))
+        return [os.path.join(self._logs.folder.path, file.name) for file in files]
 
 
 def _runs_a_job(process: ProcessRecord) -> bool:

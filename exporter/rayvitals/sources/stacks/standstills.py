@@ -4,14 +4,14 @@ Output and titles cost microseconds to check, and a stack costs some 15 ms. So s
 processes, one at a time, and ever more rarely once it is clear that a process moves, idles or stands.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from rayvitals import facts
 from rayvitals.diagnosis.node.state import Moment, ProcessRecord
 from rayvitals.probe.stacks import is_infrastructure
 from rayvitals.settings.sources import SourceName
+from rayvitals.sources.stacks.signs import Signs
 from rayvitals.sources.stacks.stack import Stack
 
 #: Looks in a row that must find the same line.
@@ -19,16 +19,6 @@ LOOKS = 3
 #: These three are in periods: the longest pause between two looks at one process, the least between any
 #: two looks, and the least before a look at an actor that had nothing to do last time.
 LONGEST_PAUSE, SPACING, IDLE_SPACING = 8, 1 / 15, 2
-#: Keeps one tick short on a node with thousands of workers.
-CHECKS_PER_TICK = 64
-
-
-class Signs(NamedTuple):
-    """What shows from outside that a process has done something."""
-
-    title: str
-    #: Changes whenever it prints.
-    output: object
 
 
 @dataclass
@@ -43,28 +33,33 @@ class _Watched:
 
 
 class Standstills:
-    def __init__(self, period: float, signs_of: Callable[[ProcessRecord], Signs | None]) -> None:
-        self._period, self._signs_of = period, signs_of
+    def __init__(self, period: float) -> None:
+        self._period = period
         self._watched: dict[int, _Watched] = {}
-        self._unchecked: list[int] = []
-        self._next_round = self._next_look = self._next_idle_look = 0.0
+        self._next_look = self._next_idle_look = 0.0
 
-    def check(self, processes: Mapping[int, ProcessRecord], now: Moment) -> Iterator[facts.Fact]:
-        """Goes through the processes once a period, a few at each call."""
-        if not self._unchecked and now.steady >= self._next_round:
-            self._next_round = now.steady + self._period
-            self._unchecked = list(processes)
-            self._watched = {pid: each for pid, each in self._watched.items() if pid in processes}
-        batch, self._unchecked = self._unchecked[:CHECKS_PER_TICK], self._unchecked[CHECKS_PER_TICK:]
-        for process in filter(None, map(processes.get, batch)):
-            signs, watched = self._signs_of(process), self._watched.get(process.pid)
-            fresh = _Watched(process.life_id, signs, now.steady + self._period, self._period)
-            if watched is None or watched.life_id != process.life_id:
-                # After a restart of the agent, the next look continues or ends what it had noted.
-                self._watched[process.pid] = replace(fresh, seen=process.standstill)
-            elif signs != watched.signs:
-                yield from _moved(watched, now)
-                self._watched[process.pid] = fresh
+    def check(
+        self, processes: Mapping[int, ProcessRecord], signs: Mapping[int, Signs], now: Moment
+    ) -> Iterator[facts.Fact]:
+        """Call it once a period. A process that has no signs is not looked at."""
+        earlier, self._watched = self._watched, {}
+        for pid, process in processes.items():
+            known = earlier.get(pid)
+            watched = _Watched(process.life_id, signs.get(pid), now.steady + self._period, self._period)
+            if known is None or known.life_id != process.life_id:
+                # A restarted agent goes on with what it had noted, unless the process is idle now.
+                watched.seen = process.standstill
+                if watched.signs is None:
+                    yield from _moved(watched, now)
+                    watched.seen = None
+            elif known.signs == watched.signs:
+                watched = known
+            elif known.seen and known.signs and watched.signs and known.signs.output == watched.signs.output:
+                # Only the title has changed. Train polls its workers, whose training thread stands on.
+                watched = replace(known, signs=watched.signs)
+            else:
+                yield from _moved(known, now)
+            self._watched[pid] = watched
 
     def next_to_look_at(self, now: Moment) -> int | None:
         if now.steady < self._next_look:
@@ -74,7 +69,7 @@ class Standstills:
             # Confirming a line comes before a first look, so that a crowded node still notes something.
             (each.was_idle, not (each.seen and each.seen.looks < LOOKS), each.next_look, pid)
             for pid, each in self._watched.items()
-            if each.signs is not None and each.next_look <= now.steady and pid not in self._unchecked
+            if each.signs is not None and each.next_look <= now.steady
         ]
         if not due:
             return None
