@@ -17,6 +17,7 @@ from rayvitals.causes import (
     Vendor,
 )
 from rayvitals.incident import Incident, Sender
+from rayvitals.rank_pause import RankPause
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +146,17 @@ class RankChanged(Event):
     timings: dict[str, float] = field(default_factory=dict)
     #: False for a world: torch's default group, or any other that has a rendezvous of its own.
     subgroup: bool = False
+
+
+class PauseChanged(Event):
+    """A rank has begun no collective call for a few seconds, or that has changed or is over."""
+
+    process: Process
+    pause: RankPause
+
+
+class PauseKept(PauseChanged):
+    """One for the journal, which has no room for every pause of a job that pauses in every step."""
 
 
 class IncidentReported(Event):

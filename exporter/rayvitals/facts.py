@@ -17,6 +17,7 @@ from rayvitals.causes import (
 )
 from rayvitals.finding import CrashReport, Finding
 from rayvitals.incident import Origin
+from rayvitals.rank_pause import RankPause
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(field,))
@@ -375,6 +376,20 @@ class SetupEnded(RankFact):
     seconds: float
     ok: bool
     error: Error | None = None
+
+
+class RankPaused(ProcessFact):
+    """A pause has begun, changed or ended."""
+
+    pause: RankPause
+    #: Whether the journal is to keep it.
+    kept: bool
+
+
+class RankSeen(ProcessFact):
+    """Any pause that began at another time is over, though its end was not seen."""
+
+    since: float
 
 
 class NcclTimed(ProcessFact):

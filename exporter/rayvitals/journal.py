@@ -27,6 +27,7 @@ KINDS: dict[str, type[Record]] = {
     "job": events.JobChanged,
     "rank": events.RankChanged,
     "standstill": events.Standstill,
+    "rank_pause": events.PauseKept,
     "versions": events.VersionsChanged,
     "source": events.SourceChanged,
     "dropped": events.Dropped,

@@ -9,3 +9,7 @@ def digest(*parts: object, length: int) -> str:
 
 def group_trace_id(group: str) -> str:
     return digest("collective.setup", group, length=32)
+
+
+def group_id(session: str, job_id: str | None, address: str, ranks: tuple[int, ...] | None) -> str:
+    return digest(session, job_id, address, ranks, length=12)

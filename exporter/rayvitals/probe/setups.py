@@ -110,6 +110,10 @@ def leave(group: Membership) -> None:
     spool.note(records.Left(**vars(group)))
 
 
+def is_in_setup() -> bool:
+    return bool(_threads_in_setup or _looks)
+
+
 def timed(call: Call, group: Membership, phase: str, model_device: str | None = None) -> Steps:
     """Only the outermost call is timed: DDP and Ray's groups make groups of their own."""
     if call.thread in _threads_in_setup:

@@ -4,7 +4,7 @@ import _thread
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from types import FrameType
 
 DEPTH = 12
@@ -22,6 +22,20 @@ def is_infrastructure(filename: str) -> bool:
     standard = filename.startswith(_STANDARD_LIBRARY) or "/lib/python3." in path
     # Ray's compiled modules name their sources as they lay at build time.
     return (standard and "-packages" not in path) or filename.startswith((_PROBE, "<frozen", "python/ray/"))
+
+
+def is_own(place: Place) -> bool:
+    """In the job's own files, rather than in Python, Ray or an installed library."""
+    return not is_infrastructure(place[0]) and "-packages" not in place[0]
+
+
+def runs_a_task(places: Sequence[Place]) -> bool:
+    """Whether a thread runs a script or a task. A library's background thread, such as tqdm's, does not."""
+    files = [file.replace("\\", "/") for file, _, _ in reversed(places)]
+    first = next((index for index, file in enumerate(files) if not is_infrastructure(file)), None)
+    if first is None:
+        return False
+    return not files[0].endswith("/threading.py") or any("/ray/" in file for file in files[:first])
 
 
 def outward(frame: FrameType | None) -> Iterator[Place]:
@@ -54,6 +68,12 @@ def user_line(frame: FrameType | None) -> str | None:
 def format_stack(frame: FrameType | None) -> str:
     places = [place for place in outward(frame) if not place[0].startswith(_PROBE)]
     return "\n".join(map(_format, places[:DEPTH]))
+
+
+def format_places(places: Sequence[Place]) -> str:
+    """The innermost ones, and the job's own among the rest."""
+    own = [place for place in places[DEPTH:] if is_own(place)]
+    return "\n".join(map(_format, (*places[:DEPTH], *own[:DEPTH])))
 
 
 def busy_threads() -> str:

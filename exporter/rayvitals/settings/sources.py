@@ -24,5 +24,6 @@ class SourceName(str, Enum):
     TRACEFS = "tracefs", "kernel"
     DEVICES = "devices", "devices"
     STACKS = "stacks", "stacks"
+    PROGRESS = "progress", "progress"
     PROCESSES = "processes"
     OOM_COUNTERS = "oom_counters"

@@ -28,6 +28,7 @@ from rayvitals.sources.processes.exit_status import exit_status_available
 from rayvitals.sources.processes.exits import ExitWatcher
 from rayvitals.sources.processes.hidden_raylet import HiddenRaylet
 from rayvitals.sources.processes.table import ProcessTable, is_head
+from rayvitals.sources.progress.source import RankProgress
 from rayvitals.sources.ray_logs.source import RayLogs
 from rayvitals.sources.source import Cursors, Source
 from rayvitals.sources.spool.source import Spools
@@ -118,6 +119,7 @@ REGISTRY = {
             "Reinstall the package where there is a C compiler.",
         ),
     ),
+    SourceName.PROGRESS: Registration(lambda c: RankProgress(c.node, c.settings, c.cursors)),
     SourceName.WORKER_OUTPUT: Registration(lambda c: WorkerOutput(c.logs, c.cursors, c.rulebook)),
     SourceName.STACKS: Registration(
         lambda c: Stacks(c.node, c.settings, c.logs, c.processes), needs_rays_pids=True, essential=True

@@ -5,6 +5,7 @@ import os
 #: Under the session folder: spools, locks and the agent's state. Journals are under `logs`.
 WORK = "rayvitals"
 SPOOL = "spool"
+PROGRESS = "progress"
 #: Each agent answers `rayvitals stacks` on a pipe in here that has its node's id for a name.
 PIPES = "pipes"
 #: Names the file in which the processes under `rayvitals run` note their sessions and jobs.
@@ -15,6 +16,11 @@ SHARED_MEMORY = "/dev/shm"
 def spare_spool_name(session: str, node_id: str) -> str:
     """A folder in shared memory that takes records while the session's disk is full."""
     return f"rayvitals-{session}-{node_id[:16]}"
+
+
+def progress_name(node_id: str, pid: int) -> str:
+    """The file in which a rank's probe keeps its latest reading of its groups."""
+    return f"{node_id}_{pid}"
 
 
 def host_key() -> str:

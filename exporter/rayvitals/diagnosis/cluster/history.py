@@ -9,6 +9,7 @@ from typing import NamedTuple
 from rayvitals import events
 from rayvitals.causes import Cause, JobStatus, Routine
 from rayvitals.diagnosis.cluster.group import Group, Member
+from rayvitals.diagnosis.cluster.pauses import PauseRecord
 from rayvitals.incident import Incident
 from rayvitals.node import Node
 
@@ -17,6 +18,7 @@ MAX_WORKERS = 100_000
 MAX_DEVICE_USERS = 200_000
 MAX_STANDSTILLS = 50_000
 MAX_RANKS = 50_000
+MAX_PAUSES = 100_000
 MAX_JOB_RECORDS = 200_000
 
 
@@ -71,6 +73,8 @@ class History:
     groups: dict[str, Group] = field(default_factory=dict)
     #: The latest word on each, by its process and its start.
     standstills: dict[tuple[str, float], tuple[Node, events.Standstill]] = field(default_factory=dict)
+    #: By process and start.
+    pauses: dict[tuple[str, float], PauseRecord] = field(default_factory=dict)
     #: By node and library: when it was seen, and the version.
     versions: dict[Node, dict[str, tuple[float, str]]] = field(default_factory=dict)
     #: What was left out to keep memory bounded.
@@ -100,6 +104,8 @@ class History:
                 self._add_rank(node, event)
             case events.Standstill():
                 self._add_standstill(node, event)
+            case events.PauseChanged():
+                self._add_pause(node, event)
             case events.VersionsChanged():
                 self._add_versions(node, event.time, event.versions)
 
@@ -172,6 +178,13 @@ class History:
                 self.standstills[key] = (node, event)
         elif self._has_room("standstills", len(self.standstills), MAX_STANDSTILLS):
             self.standstills[key] = (node, event)
+
+    def _add_pause(self, node: Node, event: events.PauseChanged) -> None:
+        key = (event.process.life_id, event.pause.since)
+        # A flood of short pauses must leave room for a hang.
+        limit = MAX_PAUSES if event.pause.overdue else MAX_PAUSES // 2
+        if key in self.pauses or self._has_room("pauses of ranks", len(self.pauses), limit):
+            self.pauses.setdefault(key, PauseRecord(node, event.process)).add(event)
 
     def _add_versions(self, node: Node, time: float, versions: dict[str, str]) -> None:
         known = self.versions.setdefault(node, {})

@@ -11,6 +11,7 @@ from itertools import product
 from rayvitals.causes import Blame, Cause, Component, Kind, Role, Routine
 from rayvitals.diagnosis.cluster.drivers import link_drivers
 from rayvitals.diagnosis.cluster.group_roots import link_groups, name_missing_ranks
+from rayvitals.diagnosis.cluster.hangs import add_hangs
 from rayvitals.diagnosis.cluster.history import History
 from rayvitals.diagnosis.cluster.incident_graph import IncidentGraph, groups_of, pids_of
 from rayvitals.diagnosis.cluster.job import JobIndex
@@ -26,6 +27,7 @@ def combine(history: History, consoles: Sequence[Sequence[Incident]]) -> list[In
     """The incidents of the journals and of each console, with each failure of a process in it once."""
     graph = IncidentGraph(reported.incident for reported in history.reported.values())
     _join_lost_nodes(graph, history)
+    add_hangs(graph, history.pauses.values())
     routine = {
         (each.node.ip, each.pid) for each in history.workers.values() if isinstance(each.outcome, Routine)
     }

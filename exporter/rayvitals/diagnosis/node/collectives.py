@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from rayvitals.causes import Cause, Family, Phase
-from rayvitals.diagnosis.identifiers import digest
+from rayvitals.diagnosis.identifiers import group_id
 from rayvitals.diagnosis.missing_rank import Progress, find_missing
+from rayvitals.diagnosis.node import hangs
 from rayvitals.diagnosis.node.incident_log import IncidentLog, subject, tidy
 from rayvitals.diagnosis.node.state import Draft, Membership, ProcessRecord, State
 from rayvitals.events import RankChanged, RankState
@@ -65,6 +66,7 @@ def on_ended(log: IncidentLog, process: ProcessRecord, fact: SetupEnded, cause: 
 def leave_all(log: IncidentLog, process: ProcessRecord, cause: Cause | None) -> None:
     for member in list(process.memberships.values()):
         _leave(log, process, member, process.death_time(), cause)
+    hangs.on_process_end(log, process)
 
 
 def stall_deadlines(state: State) -> Iterator[float]:
@@ -106,7 +108,7 @@ def with_setup_evidence(process: ProcessRecord, draft: Draft) -> Draft:
 
 
 def _join(log: IncidentLog, process: ProcessRecord, fact: RankFact) -> Membership:
-    group = digest(log.node.session, fact.job_id, fact.address, fact.ranks, length=12)
+    group = group_id(log.node.session, fact.job_id, fact.address, fact.ranks)
     if group not in process.memberships and len(process.memberships) >= MEMBERSHIPS:
         least = min(process.memberships.values(), key=lambda each: (each.waiting, each.is_world))
         _leave(log, process, least, fact.time)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rayvitals import events, facts
-from rayvitals.diagnosis.node import collectives, deaths, jobs, relays, signals, symptoms
+from rayvitals.diagnosis.node import collectives, deaths, hangs, jobs, relays, signals, symptoms
 from rayvitals.diagnosis.node.incident_log import IncidentLog
 from rayvitals.diagnosis.node.routing import route
 from rayvitals.diagnosis.node.state import Moment, ProcessRecord, State
@@ -32,6 +32,7 @@ class Diagnosis:
             if last and self.state.status.raylet_ended is not None:
                 jobs.end_with_the_node(log)
             collectives.report_stalls(log)
+            hangs.report_hangs(log)
         except Exception as error:
             self._deferred_error = error
         return log.events

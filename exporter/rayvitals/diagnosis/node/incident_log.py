@@ -58,6 +58,12 @@ class IncidentLog:
             self._note_root(new.group, alike.latest_id, time)
         return alike.latest_id
 
+    def open(self, incident: Incident, process: ProcessRecord | None) -> None:
+        """Publishes an incident that is complete, and repeats no other."""
+        self._publish(incident, process, self.now.wall, added=1, first=True)
+        if incident.group and incident.role is Role.ROOT:
+            self._note_root(incident.group, incident.id, self.now.wall)
+
     def repeat(
         self, incident_id: str, process: ProcessRecord | None, time: float, count: int, group: str | None
     ) -> None:

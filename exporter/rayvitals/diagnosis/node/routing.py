@@ -7,6 +7,7 @@ from rayvitals.causes import Cause, Component
 from rayvitals.diagnosis.node import (
     collectives,
     entrypoint_verdict,
+    hangs,
     hardware,
     jobs,
     owners,
@@ -123,6 +124,10 @@ def _route_to_process(log: IncidentLog, process: ProcessRecord, fact: facts.Proc
             symptoms.on_device_init(log, process, fact)
         case facts.NcclTimed():
             process.nccl_timings = fact.timings
+        case facts.RankPaused():
+            hangs.on_paused(log, process, fact)
+        case facts.RankSeen():
+            hangs.on_seen(log, process, fact)
         case facts.RankJoined():
             collectives.on_joined(log, process, fact)
         case facts.RankLeft():

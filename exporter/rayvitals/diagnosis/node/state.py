@@ -15,6 +15,7 @@ from rayvitals.events import Process, SignalSeen
 from rayvitals.finding import Finding
 from rayvitals.incident import Evidence, Incident, Origin, Sender
 from rayvitals.node import Node
+from rayvitals.rank_pause import RankPause
 from rayvitals.settings.sources import SourceName
 
 #: A raylet that still reports on workers this long after a stop was not stopped.
@@ -177,6 +178,7 @@ class ProcessRecord:
     stop_id: str | None = None
     memberships: dict[str, Membership] = field(default_factory=dict)
     nccl_timings: dict[str, float] = field(default_factory=dict)
+    pause: RankPause | None = None
 
     def identity(self) -> Process:
         return replace(msgspec.convert(self, Process, from_attributes=True), workload=self.work())
@@ -208,6 +210,15 @@ class ProcessRecord:
         signs = (self.end, self.exit_call, self.goodbye, self.disconnect, self.failure, self.fatal_signal)
         times = [sign.time for sign in signs if sign is not None]
         return min(times, default=self.last_seen)
+
+
+@dataclass
+class OpenHang:
+    root: str
+    #: It is over when one of these begins a call in one of these groups, or in any if none is listed.
+    pids: list[int]
+    groups: list[str]
+    cascades: list[str] = field(default_factory=list)
 
 
 @dataclass
@@ -294,6 +305,9 @@ class State:
     incidents: dict[str, Incident] = field(default_factory=dict)
     alike: dict[str, Alike] = field(default_factory=dict)
     group_roots: dict[str, str] = field(default_factory=dict)
+    #: By world.
+    hangs: dict[str, OpenHang] = field(default_factory=dict)
+    pauses_changed: bool = False
 
     #: By job id, and by submission id.
     owners: dict[str, facts.Owner] = field(default_factory=dict)

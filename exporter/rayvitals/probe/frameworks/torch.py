@@ -7,6 +7,7 @@ from typing import Any
 
 from rayvitals.probe import devices, records, setups, spool, stacks
 from rayvitals.probe.hooks import Call, Hook, Steps, attempt
+from rayvitals.probe.progress import watch
 
 C10D = "torch.distributed.distributed_c10d"
 FSDP = "torch.distributed.fsdp"
@@ -32,6 +33,7 @@ def _init_process_group(call: Call) -> Steps:
         _groups["world"] = world
         _due.update(("barrier", "fully_shard", "forward"))
         setups.enter(world)
+        watch.start(world)
 
 
 def _subgroup(ranks: Any, backend: Any) -> records.Membership | None:
@@ -176,6 +178,7 @@ def _destroy_process_group(call: Call) -> None:
     if "world" in _groups and not sys.modules[C10D].is_initialized():
         _due.clear()
         setups.leave(_groups.pop("world"))
+        watch.stop()
 
 
 HOOKS = (

@@ -71,6 +71,16 @@ SETUP_CALLS = Definition(
     "Setup calls that a rank has begun in its group, and how the latest stands.",
     ("group", "rank", "state"),
 )
+BLOCKED_SINCE = Definition(
+    "rayvitals_collective_blocked_since_timestamp_seconds",
+    "Since when a rank has waited in a collective, after setup.",
+    ("group", "rank"),
+)
+CALLS = Definition(
+    "rayvitals_collective_calls",
+    "Calls that a rank has begun in a group, once it has been blocked or idle past the threshold for a hang.",
+    ("group", "world", "world_rank", "state", "peer"),
+)
 VERSIONED = ("ray", "driver", "torch", "nccl")
 NODE_INFO = Definition(
     "rayvitals_node_info",
@@ -94,6 +104,8 @@ DERIVED = (
     MEMBER,
     WAITING_SINCE,
     SETUP_CALLS,
+    BLOCKED_SINCE,
+    CALLS,
     NODE_INFO,
     SOURCE_STATE,
     UP,

@@ -1,0 +1,87 @@
+"""Finds the hangs of a whole cluster, which no node may have been able to see alone."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+
+from rayvitals.causes import Cause, Family, Role
+from rayvitals.diagnosis.cluster.incident_graph import IncidentGraph, pids_of
+from rayvitals.diagnosis.cluster.pauses import PauseRecord, Timeline
+from rayvitals.diagnosis.hang_incidents import SAME_MOMENT_SECONDS, describe_hang, incident_id, own_failure
+from rayvitals.diagnosis.late_rank import Hang, Rank, find_hangs
+from rayvitals.incident import Incident
+from rayvitals.rank_pause import Activity
+
+_ByProcess = dict[tuple[str | None, int], list[Incident]]
+
+
+def add_hangs(graph: IncidentGraph, records: Collection[PauseRecord]) -> None:
+    by_process: _ByProcess = defaultdict(list)
+    for incident in graph.incidents.values() if records else ():
+        for pid in pids_of(incident):
+            by_process[incident.node_id, pid].append(incident)
+    waits = [record for record in records if record.last.waits]
+    for record in waits:
+        causes = {error.cause for error in _errors_of(record, by_process)}
+        record.failed, record.timed_out = bool(causes), Cause.COLLECTIVE_TIMEOUT in causes
+    timeline, explained = Timeline(records), set[PauseRecord]()
+    for first in sorted(
+        waits, key=lambda record: (not record.timed_out, not record.is_open, record.last.since)
+    ):
+        if first in explained or not (first.timed_out or first.last_overdue):
+            continue
+        ranks = timeline.during(first)
+        explained.update(record for record in ranks.values() if record.last.waits)
+        hangs = find_hangs(ranks)
+        if first.timed_out and not hangs:
+            ranks = _without_excuses(ranks)
+            hangs = [hang for hang in find_hangs(ranks) if hang.is_counted]
+        for hang in hangs:
+            _add(graph, hang, ranks, by_process, first.timed_out)
+
+
+def _errors_of(record: PauseRecord, by_process: _ByProcess) -> Iterator[Incident]:
+    """The errors with which a wait ended. They and the wait were timed by one clock."""
+    for incident in by_process.get((record.node.node_id, record.process.pid), ()):
+        if incident.cause.family is Family.COLLECTIVE and incident.cause.after_peer and not incident.phase:
+            first, last = incident.time or 0, incident.last_time or incident.time or 0
+            if last >= record.last.since and (
+                record.is_open or first <= record.last_time + SAME_MOMENT_SECONDS
+            ):
+                yield incident
+
+
+def _without_excuses(ranks: dict[Rank, PauseRecord]) -> dict[Rank, PauseRecord]:
+    """Work that outlasts torch's timeout ends the job all the same."""
+    return {
+        replace(rank, pause=replace(rank.pause, overdue=True))
+        if rank.pause.activity is Activity.WORKING
+        else rank: record
+        for rank, record in ranks.items()
+    }
+
+
+def _add(
+    graph: IncidentGraph, hang: Hang, ranks: dict[Rank, PauseRecord], by_process: _ByProcess, timed_out: bool
+) -> None:
+    involved = [ranks[member.rank] for member in (*hang.late, *hang.blocked)]
+    involved += (ranks[link.rank] for link in hang.held_up)
+    recovered = all(record.went_on for record in involved if record.last.waits)
+    recovered &= all(ranks[late.rank].went_on for late in hang.late)
+    (root, subject), *cascades = describe_hang(hang, timed_out)
+    if subject and (failure := own_failure(subject, by_process[subject.node.node_id, subject.process.pid])):
+        root = replace(root, role=Role.CASCADE, caused_by=failure.id)
+    graph.update(replace(root, recovered=recovered))
+    for incident, rank in cascades:
+        errors = list(_errors_of(ranks[rank], by_process)) if rank else []
+        # A rank that timed out has an incident already.
+        if not errors or graph.find(incident.id):
+            graph.update(replace(incident, recovered=recovered))
+    for record in involved:
+        for error in _errors_of(record, by_process) if record.last.waits else ():
+            if known := graph.find(error.id):
+                graph.follow(known, root)
+    # Each node that could see the hang has named the first of its own late ranks.
+    for late in hang.late[1:]:
+        if (known := graph.find(incident_id(late.rank))) and known.id != root.id:
+            graph.join(root, replace(known, evidence=()))

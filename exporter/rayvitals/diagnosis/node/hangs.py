@@ -1,0 +1,82 @@
+"""The pauses of this node's ranks, and the hangs that they alone are enough to show."""
+
+from dataclasses import replace
+
+from rayvitals.causes import Cause, Role
+from rayvitals.diagnosis.hang_incidents import describe_hang, own_failure
+from rayvitals.diagnosis.late_rank import Rank, find_hangs
+from rayvitals.diagnosis.node.incident_log import IncidentLog
+from rayvitals.diagnosis.node.state import OpenHang, ProcessRecord
+from rayvitals.events import PauseChanged, PauseKept
+from rayvitals.facts import RankPaused, RankSeen
+from rayvitals.rank_pause import Ending, RankPause
+
+
+def on_paused(log: IncidentLog, process: ProcessRecord, fact: RankPaused) -> None:
+    if process.pause and process.pause.since != fact.pause.since:
+        _end(log, process, Ending.WENT_ON, fact.time)
+    _change(log, process, fact.pause, fact.time, fact.kept)
+    log.state.pauses_changed = True
+
+
+def on_seen(log: IncidentLog, process: ProcessRecord, fact: RankSeen) -> None:
+    if (pause := process.pause) and pause.since != fact.since:
+        # Nothing saw in which groups it went on.
+        process.pause = replace(pause, moved_in=tuple(each.group for each in pause.groups))
+        _end(log, process, Ending.WENT_ON, fact.time)
+
+
+def on_process_end(log: IncidentLog, process: ProcessRecord) -> None:
+    _end(log, process, Ending.PROCESS_ENDED, process.death_time())
+
+
+def report_hangs(log: IncidentLog) -> None:
+    """After all of a step's facts, so that no rank is judged by a state that it has already left."""
+    state = log.state
+    if not state.pauses_changed:
+        return
+    state.pauses_changed = False
+    living = (each for each in state.processes.values() if each.end is None)
+    ranks = [Rank(log.node, each.identity(), each.pause) for each in living if each.pause]
+    for hang in find_hangs(ranks):
+        (root, subject), *cascades = describe_hang(hang)
+        if hang.world not in state.hangs:
+            if subject and (failure := own_failure(subject, state.incidents.values())):
+                root = replace(root, role=Role.CASCADE, caused_by=failure.id)
+            first = hang.late[:1] or hang.blocked
+            groups = [member.progress.group for member in hang.late[:1]]
+            state.hangs[hang.world] = OpenHang(root.id, [each.rank.process.pid for each in first], groups)
+            log.open(root, state.processes[subject.process.pid] if subject else None)
+        known = state.hangs[hang.world]
+        for incident, rank in cascades:
+            if rank and incident.id not in state.incidents:
+                known.cascades.append(incident.id)
+                log.open(replace(incident, caused_by=known.root), state.processes[rank.process.pid])
+
+
+def _end(log: IncidentLog, process: ProcessRecord, ending: Ending, time: float) -> None:
+    if process.pause:
+        _change(log, process, replace(process.pause, ending=ending), time, kept=True)
+
+
+def _change(log: IncidentLog, process: ProcessRecord, pause: RankPause, time: float, kept: bool) -> None:
+    kind = PauseKept if kept else PauseChanged
+    log.events.append(kind(time=time, process=process.identity(), pause=pause))
+    process.pause = None if pause.ending else pause
+    for world, hang in list(log.state.hangs.items()):
+        if pause.ending and process.pid in hang.pids:
+            has_come = any(group in pause.moved_in for group in hang.groups or pause.moved_in)
+            if has_come or pause.ending is Ending.PROCESS_ENDED:
+                del log.state.hangs[world]
+            if has_come and not _gave_up(log, hang):
+                for incident_id in (hang.root, *hang.cascades):
+                    log.recover(incident_id, time)
+
+
+def _gave_up(log: IncidentLog, hang: OpenHang) -> bool:
+    """A rank that comes after the others have timed out or ended mends nothing."""
+    state = log.state
+    cascades = filter(None, map(state.incident, hang.cascades))
+    followers = (each for each in state.incidents.values() if each.caused_by == hang.root)
+    has_ended = any(each.pid not in state.processes for each in cascades)
+    return has_ended or any(each.cause is not Cause.COLLECTIVE_HANG for each in followers)

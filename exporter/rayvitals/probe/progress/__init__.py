@@ -1,0 +1,1 @@
+"""Watches each group's progress from the probe's thread, without wrapping any collective."""

@@ -1,0 +1,1 @@
+"""Each rank's progress through its collectives, as its probe reads it."""

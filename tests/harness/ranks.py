@@ -1,0 +1,77 @@
+"""Real gloo ranks with the real probe, on stand-in nodes with real agents. No Ray runs."""
+
+import os
+import subprocess
+import sys
+import zlib
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from rayvitals import api
+from tests.harness import hang_scenes
+from tests.harness.stand_in import StandInNode
+from tests.harness.waiting import wait_for
+
+WORKER = """
+import os, sys, time, types
+sys.path.insert(0, {folder!r})
+from hang_scenes import Scene
+folder, name, rank, size, seconds, job = os.environ["SCENE"].split()
+worker = types.SimpleNamespace(current_job_id=bytes.fromhex(job))
+sys.modules["ray._private.worker"] = types.SimpleNamespace(global_worker=worker)
+Scene(folder, int(rank), int(size)).join(f"file://{{folder}}/store", int(seconds)).play(name)
+# Like an actor between calls, it has none of the job's code on its stack.
+import threading
+threading.Thread(target=time.sleep, args=[600]).start()
+"""
+
+
+class Ranks(ExitStack):
+    def __init__(self, folder, hang_seconds):
+        super().__init__()
+        self.folder, self.processes = folder, {}
+        self.script = folder / "ray/_private/workers/default_worker.py"
+        self.script.parent.mkdir(parents=True)
+        self.script.write_text(WORKER.format(folder=str(Path(hang_scenes.__file__).parent)))
+        self.nodes = []
+        for name in ("node-a", "node-b"):
+            env = {"RAYVITALS_HANG_SECONDS": str(hang_seconds), "RAYVITALS_NODE_NAME": name}
+            self.nodes.append(self.enter_context(StandInNode(folder / name, env)))
+            self.nodes[-1].start_agent()
+
+    def start(self, label, scene, places, timeout=600, **env):
+        """`places` has each rank's node: "aab" is two ranks on the first and one on the second."""
+        (self.folder / label).mkdir()
+        for rank, place in enumerate(places):
+            node = self.nodes["ab".index(place)]
+            flags = [f"--temp-dir={node.session_dir.parent}", f"--session-name={node.session_dir.name}"]
+            told = {"SCENE": f"{self.folder / label} {scene} {rank} {len(places)} {timeout} {self.job(label)}"}
+            process = subprocess.Popen(
+                [sys.executable, self.script, *flags, f"--node-id={node.id}"],
+                env=os.environ | told | {"RAYVITALS": "1", "GLOO_SOCKET_IFNAME": "lo"} | env,
+            )
+            self.processes[label, rank] = process
+            self.callback(_end, process)
+
+    def job(self, label):
+        return f"{zlib.crc32(label.encode()):08x}"
+
+    def go_on(self, label):
+        (self.folder / label / "go-on").touch()
+
+    def began(self, label):
+        return wait_for(lambda: hang_scenes.began(self.folder / label), f"the scene {label}", 300)
+
+    def pids(self, label):
+        return [process.pid for (name, _), process in self.processes.items() if name == label]
+
+    def explained(self, label, nodes=None):
+        """The scene's incidents, by all that the nodes' journals say."""
+        found = api.explain(*(node.logs / "rayvitals" for node in nodes or self.nodes)).incidents
+        return [each for each in found if each.job_id == self.job(label)]
+
+
+def _end(process):
+    with suppress(OSError):
+        process.kill()
+    process.wait()
