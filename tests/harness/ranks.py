@@ -45,7 +45,9 @@ class Ranks(ExitStack):
         for rank, place in enumerate(places):
             node = self.nodes["ab".index(place)]
             flags = [f"--temp-dir={node.session_dir.parent}", f"--session-name={node.session_dir.name}"]
-            told = {"SCENE": f"{self.folder / label} {scene} {rank} {len(places)} {timeout} {self.job(label)}"}
+            told = {
+                "SCENE": f"{self.folder / label} {scene} {rank} {len(places)} {timeout} {self.job(label)}"
+            }
             process = subprocess.Popen(
                 [sys.executable, self.script, *flags, f"--node-id={node.id}"],
                 env=os.environ | told | {"RAYVITALS": "1", "GLOO_SOCKET_IFNAME": "lo"} | env,

@@ -75,13 +75,9 @@ def _late(hang: Hang, timed_out: bool) -> tuple[Incident, Rank]:
     if others:
         summary += f" Also late: {_ranks([other.progress.world_rank for other in others])}."
     evidence = [_stack(member.rank, hang.world) for member in hang.late[:MOST_NAMED]]
-    if (
-        waits
-        and hang.is_counted
-        and waits[0].progress.peer is None
-        and waits[0].progress.group == progress.group
-    ):
-        waiter = waits[0].progress
+    # A stopped rank's count is from its last look, and may be lower than the truth.
+    has_count = hang.is_counted and rank.pause.activity is not Activity.STOPPED
+    if has_count and (waiter := next((each.progress for each in waits if _is_ahead(each, progress)), None)):
         counts = f"Rank {progress.world_rank} has begun {progress.calls} calls in group {progress.group}, "
         evidence.append(_evidence(f"{counts}and rank {waiter.world_rank} has begun {waiter.calls}."))
     links = {link.rank: link for link in hang.held_up}
@@ -99,6 +95,12 @@ def _late(hang: Hang, timed_out: bool) -> tuple[Incident, Rank]:
         ),
     )
     return root, rank
+
+
+def _is_ahead(link: Link, late: GroupProgress) -> bool:
+    return (
+        link.progress.group == late.group and link.progress.peer is None and link.progress.calls > late.calls
+    )
 
 
 def _all_blocked(hang: Hang) -> tuple[Incident, Rank | None]:

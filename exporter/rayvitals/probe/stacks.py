@@ -1,6 +1,7 @@
 """Finding the user's own line in a stack."""
 
 import _thread
+import gc
 import os
 import re
 import sys
@@ -76,9 +77,20 @@ def format_places(places: Sequence[Place]) -> str:
     return "\n".join(map(_format, (*places[:DEPTH], *own[:DEPTH])))
 
 
+def current_frames() -> dict[int, FrameType]:
+    """Of every thread but this one."""
+    # Python 3.11 can deadlock if a garbage collection starts inside this call, so one that is due goes first.
+    due_after = gc.get_threshold()[0]
+    if gc.isenabled() and due_after and gc.get_count()[0] + 2 * (_thread._count() + 32) > due_after:
+        gc.collect(0)
+    frames = sys._current_frames()
+    del frames[_thread.get_ident()]
+    return frames
+
+
 def busy_threads() -> str:
     """The stacks of the threads that run the job's code, or of all where none does."""
-    frames = [frame for thread, frame in sys._current_frames().items() if thread != _thread.get_ident()]
+    frames = list(current_frames().values())
     busy = [frame for frame in frames if user_line(frame)]
     return "\n\n".join(map(format_stack, (busy or frames)[:4]))
 

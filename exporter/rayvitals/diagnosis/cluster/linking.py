@@ -157,8 +157,9 @@ def _fold_retried_runs(graph: IncidentGraph, role: Role) -> None:
             continue
         cause = graph.find(incident.caused_by)
         raised = re.sub(r"\d+", "", incident.summary) if incident.cause is Cause.APPLICATION_ERROR else None
+        hung_at = (incident.workload, incident.where) if incident.cause is Cause.COLLECTIVE_HANG else None
         key = (
-            *(incident.session, incident.job_id, incident.rank, incident.phase),
+            *(incident.session, incident.job_id, incident.rank, incident.phase, hung_at),
             *(incident.cause, incident.signal, raised, cause.id if cause else None),
         )
         kept = first.setdefault(key, incident)

@@ -1,8 +1,5 @@
 """Where the job's threads stand, as seen from the probe's thread."""
 
-import _thread
-import gc
-import sys
 from types import FrameType
 from typing import NamedTuple
 
@@ -23,16 +20,6 @@ class Position(NamedTuple):
     @property
     def function(self) -> str:
         return self.places[0][2]
-
-
-def current_frames() -> dict[int, FrameType]:
-    # Python 3.11 can deadlock if a garbage collection starts inside this call, so one that is due goes first.
-    due_after = gc.get_threshold()[0]
-    if gc.isenabled() and due_after and gc.get_count()[0] + 2 * (_thread._count() + 32) > due_after:
-        gc.collect(0)
-    frames = sys._current_frames()
-    del frames[_thread.get_ident()]
-    return frames
 
 
 def positions(frames: dict[int, FrameType]) -> list[Position]:

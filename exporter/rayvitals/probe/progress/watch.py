@@ -102,7 +102,7 @@ class Watch:
         }
 
     def _find_waits(self, now: float, spins: bool) -> list[Wait]:
-        frames = threads.current_frames()
+        frames = stacks.current_frames()
         positions = threads.positions(frames)
         still = [position for position in positions if position in self._positions]
         self._note_places(still)

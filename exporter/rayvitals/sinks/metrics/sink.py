@@ -17,6 +17,7 @@ from rayvitals.sinks.metrics import catalog
 from rayvitals.sinks.metrics.group_series import Group, GroupSeries
 from rayvitals.sinks.metrics.incident_series import IncidentSeries, Recent, State, state_of
 from rayvitals.sinks.metrics.job_labels import own_labels, safe_job
+from rayvitals.sinks.metrics.pause_series import PauseSeries
 from rayvitals.sinks.metrics.series import Definition, Series, tidy
 from rayvitals.sinks.sink import Sink
 
@@ -30,6 +31,7 @@ class _Saved:
     buckets: dict[str, list[float]] = field(default_factory=dict)
     incidents: list[Recent] = field(default_factory=list)
     group_jobs: dict[str, dict[str, str]] = field(default_factory=dict)
+    pauses: list[ev.PauseChanged] = field(default_factory=list)
 
 
 class Metrics(Sink):
@@ -54,6 +56,7 @@ class Metrics(Sink):
         self._lock = threading.Lock()
         self._series = _at_zero()
         self._groups = GroupSeries()
+        self._pauses = PauseSeries()
         #: The labels of each group's job.
         self._group_jobs: dict[str, dict[str, str]] = {}
         self._incidents = IncidentSeries(node.node_id)
@@ -79,6 +82,8 @@ class Metrics(Sink):
             found += self._groups.read(self._clock()) + self._incidents.read(self._clock())
             members = next(series for series in found if series.definition is catalog.MEMBER)
             members.more_labels = {key: self._group_jobs.get(key[0], {}) for key in members.values}
+            sizes = next(series for series in found if series.definition is catalog.WORLD_SIZE)
+            found += self._pauses.read(sizes, members)
             versions = map(self._versions.get, catalog.VERSIONED)
             info.set(self._node.node_id, self._node.host, *versions, value=1)
             for source, state in self._sources.items():
@@ -100,6 +105,7 @@ class Metrics(Sink):
             buckets = {each.name: list(each.buckets) for each in self._series if each.buckets}
             groups, incidents = list(self._groups.groups.values()), list(self._incidents.recent.values())
             saved = _Saved(rows, groups, self._versions, self.started, buckets, incidents, self._group_jobs)
+            saved.pauses.extend(self._pauses.latest.values())
             return msgspec.to_builtins(saved, str_keys=True)
 
     def restore(self, saved: Any) -> list[str]:
@@ -122,7 +128,7 @@ class Metrics(Sink):
         with self._lock:
             self._series, self._groups, self.started = restored, GroupSeries(state.groups), state.started
             self._incidents = IncidentSeries(self._node.node_id, state.incidents)
-            self._group_jobs = state.group_jobs
+            self._group_jobs, self._pauses = state.group_jobs, PauseSeries(state.pauses)
             self._versions |= state.versions
         return lost
 
@@ -166,6 +172,8 @@ class Metrics(Sink):
                 if over and event.phase and event.seconds is not None:
                     setups = series[catalog.SETUP_SECONDS]
                     setups.observe(event.backend.lower(), event.phase, event.state, seconds=event.seconds)
+            case ev.PauseChanged():
+                self._note_dropped("group_series", self._pauses.change(event))
             case ev.NodeLost():
                 self._note_lost(event)
             case ev.VersionsChanged(versions=versions):
