@@ -150,3 +150,25 @@ except KeyboardInterrupt:
 def test_destroying_a_subgroup_does_not_leave_the_world(job):
     assert job.run(f"{JOIN}c10d.destroy_process_group(c10d.ProcessGroup([0, 1]))").status == 0
     assert places(job, "left") == []
+
+
+def test_a_driver_leaves_ray_before_it_waits_for_us(job):
+    job.module(
+        "ray/_private/worker.py",
+        """
+        class global_worker: connected = True
+        def connect(node): ...
+        def disconnect():
+            global_worker.connected = False
+            print("disconnected")
+        """,
+    )
+    code = """
+        from ray._private.worker import disconnect
+        from rayvitals.probe import background, lifetime
+        lifetime.is_worker = False
+        background.run = lambda *args, run=background.run, **more: (print("waiting"), run(*args, **more))
+        disconnect(); disconnect()
+    """
+    assert job.run(code).stdout.split()[:3] == ["disconnected", "waiting", "disconnected"]
+    assert len(job.records("disconnected")) == 1

@@ -100,8 +100,12 @@ def _stop_job(call: Call) -> None:
     spool.note(records.StopAsked())
 
 
+def _is_a_connected_driver(module: dict[str, Any], /, *args: object, **kwargs: object) -> bool:
+    return not lifetime.is_worker and getattr(module.get("global_worker"), "connected", False)
+
+
 def _disconnect(call: Call) -> None:
-    if context.ray_worker().connected and not lifetime.is_worker:
+    if not context.ray_worker().connected:
         spool.note(records.Disconnected())
 
 
@@ -135,7 +139,7 @@ def _task_error(call: Call) -> None:
 
 HOOKS = (
     Hook("ray._private.worker", "connect", _connect, needs_spool=False),
-    Hook("ray._private.worker", "disconnect", _disconnect),
+    Hook("ray._private.worker", "disconnect", _disconnect, when=_is_a_connected_driver, after_only=True),
     Hook("ray._private.node", "Node.start_raylet", _start_raylet, needs_spool=False),
     Hook("ray._private.node", "Node.kill_all_processes", _stop_node, needs_spool=False),
     Hook(
