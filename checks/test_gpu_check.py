@@ -39,6 +39,7 @@ TORCH = {
     "distributed/distributed_c10d.py": """
         import ctypes, os, time
         class GroupMember: WORLD = None
+        class _world: pg_names = {}
         def init_process_group(backend, init_method, world_size, rank, store=None):
             global taken
             taken = init_method.removeprefix("file://")
@@ -50,6 +51,7 @@ TORCH = {
                 time.sleep(0.05)
             if devices == "00":
                 raise RuntimeError("Duplicate GPU detected : rank 0 and rank 1 both on CUDA device 1000")
+            time.sleep(1.5)
             said = "NCCL INFO Init timings - ncclCommInitRank: rank 0 nranks 2 total 1.50 (kernels 0.25)"
             ctypes.CDLL(None).puts(said.encode())
     """,

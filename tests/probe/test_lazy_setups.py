@@ -6,6 +6,7 @@ C10D = """
     class ProcessGroup:
         def __init__(self, ranks): self.ranks = ranks
     class GroupMember: WORLD = None
+    class _world: pg_names = {}
     def is_initialized(): return GroupMember.WORLD is not None
     def get_process_group_ranks(group): return group.ranks
     def get_backend(group): return "nccl"

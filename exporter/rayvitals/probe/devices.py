@@ -69,7 +69,7 @@ class _Opening:
         if self._in_the_call:
             self._record.seconds += now - self._counted_until
             self._counted_until = now
-            places = list(stacks.outward(sys._current_frames().get(self._thread)))
+            places = list(stacks.outward(stacks.current_frames().get(self._thread)))
             self._in_the_call = places[-len(self._callers) :] == self._callers
         if is_open is False:
             background.later("device context", min(0.02 + (now - self._began) / 20, 5.0), self.look)

@@ -1,7 +1,6 @@
 """Notes a rank joining a group and passing through its setup phases."""
 
 import os
-import sys
 import time
 from collections.abc import Callable
 from typing import Any
@@ -160,6 +159,7 @@ def _look_now() -> None:
 def _begin(call: Call, group: Membership, phase: str, model_device: str | None) -> None:
     _look_now()
     background.cancel("late rank")
+    attempt(_flush_nccls_log)
     spool.note(
         records.SetupBegan(
             **vars(group),
@@ -176,13 +176,14 @@ def _begin(call: Call, group: Membership, phase: str, model_device: str | None) 
 
 def _end(thread: int, ended: records.SetupEnded) -> None:
     background.cancel(f"work of {thread}")
-    if os.environ.get("NCCL_DEBUG", "").upper() in ("INFO", "TRACE"):
-        attempt(_flush_c_stdout)
+    attempt(_flush_nccls_log)
     spool.note(ended)
 
 
-def _flush_c_stdout() -> None:
-    """NCCL prints its timings there and does not flush, and Ray unbuffers only Python's own stream."""
+def _flush_nccls_log() -> None:
+    """NCCL prints its timings to C's stdout and does not flush, and Ray unbuffers only Python's stream."""
+    if os.environ.get("NCCL_DEBUG", "").upper() not in ("INFO", "TRACE"):
+        return
     import ctypes
 
     libc = ctypes.CDLL(None)
@@ -193,7 +194,7 @@ def _watch_for_work(thread: int, group: Membership, last_place: object) -> None:
     """A constructor may fill a large model for minutes. Only a thread that stands still in torch waits."""
 
     def look() -> None:
-        frame = sys._current_frames()[thread]
+        frame = stacks.current_frames()[thread]
         place = frame.f_lasti, list(stacks.outward(frame))
         may_wait = str(frame.f_globals.get("__name__")).startswith(_WAITS_IN)
         if not may_wait or last_place not in (None, place):

@@ -44,6 +44,8 @@ def on_left(log: IncidentLog, process: ProcessRecord, fact: RankLeft) -> None:
 def on_began(log: IncidentLog, process: ProcessRecord, fact: SetupBegan) -> None:
     member = _join(log, process, fact)
     member.began, member.waiting, member.late_stack, member.stall_id = fact, True, None, None
+    # Any that are left over were printed in a collective, outside every setup call.
+    process.nccl_timings = {}
     _time_the_wait(log, member, fact.time)
     log.state.waiting_pids.add(process.pid)
     settings = {name: mask(f"{name}={value}").partition("=")[2] for name, value in fact.settings.items()}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from rayvitals import events, facts
-from rayvitals.diagnosis.node import collectives, deaths, hangs, jobs, relays, signals, symptoms
+from rayvitals.diagnosis.node import collectives, deaths, hangs, jobs, nccl_timings, relays, signals, symptoms
 from rayvitals.diagnosis.node.incident_log import IncidentLog
 from rayvitals.diagnosis.node.routing import route
 from rayvitals.diagnosis.node.state import Moment, ProcessRecord, State
@@ -20,7 +20,7 @@ class Diagnosis:
     def step(self, news: Iterable[facts.Fact], now: Moment, last: bool = False) -> list[events.Event]:
         """With `last`, nothing waits for more evidence."""
         log = IncidentLog(self.node, self.state, now, self._stall_seconds)
-        for fact in sorted(news, key=_order):
+        for fact in sorted(nccl_timings.dated_within_their_calls(list(news)), key=_order):
             try:
                 route(log, fact)
             except Exception as error:

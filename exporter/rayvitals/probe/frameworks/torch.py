@@ -165,7 +165,7 @@ def _first_forward(call: Call) -> None:
 
 def _is_in_a_model(thread: int) -> bool:
     """FSDP2 calls a method such as `generate` itself, and not through the module."""
-    frame = sys._current_frames().get(thread)
+    frame = stacks.current_frames().get(thread)
     while frame is not None:
         if str(frame.f_globals.get("__name__")).startswith(("torch.nn.modules.module", FSDP2, OLD_FSDP2)):
             return True
