@@ -27,6 +27,7 @@ class EditableWithPth(editable_wheel):
 last_words = Extension(
     "rayvitals.probe._last_words",
     ["exporter/rayvitals/probe/_last_words.c"],
+    depends=["exporter/rayvitals/probe/_children.h"],
     optional=True,
     py_limited_api=True,
 )

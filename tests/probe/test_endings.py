@@ -269,7 +269,7 @@ def test_no_sender_is_made_up_once_a_library_has_put_us_back_without_siginfo(pro
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
-def test_its_children_end_as_ever_and_stay_silent(probed, method):
+def test_its_children_end_as_ever_and_keep_out_of_its_spool(probed, method):
     code = f"""
         import multiprocessing
         def child(how, started):

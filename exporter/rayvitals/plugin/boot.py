@@ -54,6 +54,10 @@ def _arm_probe(component: str | None, argv: list[str]) -> None:
 
         if not lifetime.begin(component, flags(argv)):
             return
+    elif family := os.environ.get("RAYVITALS_FAMILY"):
+        from rayvitals.probe import children
+
+        children.begin_in_child(family)
     if component in (None, "worker"):
         frameworks.watch()
     elif component == "dashboard_agent":

@@ -12,6 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -19,6 +20,10 @@
 #define SLOTS 8
 #define SURVIVED_NOTES 2048
 #define EXIT_FRAMES 24
+#define NAME_SIZE 32
+/* The agent deletes a full segment once it has read it. `probe/family.py` has the same two numbers. */
+#define FAMILY_SEGMENTS 4
+#define FAMILY_SEGMENT_BYTES (256 * 1024)
 /* `rayvitals run` queues the signals that it passes on, with this mark above the first sender's pid. */
 #define FORWARDED 0x72760000u
 
@@ -26,7 +31,9 @@ static int spool = -1;
 static struct stat spool_file;
 static char spool_path[PATH_MAX];
 static pid_t owner;
-static volatile sig_atomic_t notes, dying, noted_unwatched;
+/* In a worker and its descendants: the path of their shared notes, less the number of the segment. */
+static char family[PATH_MAX - 2];
+static volatile sig_atomic_t notes, dying, noted_unwatched, handlers_end_it;
 static PyObject *original_signal, *original_exit;
 /* What faulthandler prints a stack with. Python 3.13 no longer exports it. */
 static void (*dump_python_stack)(int, PyThreadState *);
@@ -72,16 +79,65 @@ static void put_field(Text *text, const char *name, long long number) {
     put(text, ",\""), put(text, name), put(text, "\":"), put_number(text, number, 1);
 }
 
+static int is_child(void) { return family[0] && getpid() != owner; }
+
+/* Reads one of a process's files in /proc as a string, and returns its length. */
+static size_t read_of_process(pid_t pid, const char *name, char *into, size_t room) {
+    char path[40] = {0};
+    Text in_path = {path, path + sizeof path - 1};
+    put(&in_path, "/proc/"), put_number(&in_path, pid, 1), put(&in_path, name);
+    int file = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t size = file < 0 ? 0 : read(file, into, room - 1);
+    if (file >= 0) close(file);
+    into[size > 0 ? size : 0] = 0;
+    return size > 0 ? (size_t)size : 0;
+}
+
+static void read_name(pid_t pid, char name[NAME_SIZE]) {
+    size_t size = read_of_process(pid, "/comm", name, NAME_SIZE);
+    if (size) name[size - 1] = 0;
+}
+
+static void put_name(Text *text, const char *field, pid_t pid) {
+    char name[NAME_SIZE];
+    read_name(pid, name);
+    if (!*name) return;
+    put(text, ",\""), put(text, field), put(text, "\":\""), put_plain(text, name, strlen(name)), put(text, "\"");
+}
+
+/* To the first segment that has room. No descriptor stays open, so a child inherits none and closes none. */
+static void append_for_family(const char *bytes, size_t size) {
+    char path[PATH_MAX];
+    struct stat file;
+    size_t length = strlen(family);
+    memcpy(path, family, length), path[length + 1] = 0;
+    for (int segment = 0, written = 0; length && !written && segment < FAMILY_SEGMENTS; segment++) {
+        path[length] = (char)('0' + segment);
+        int to = open(path, O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK, 0660);
+        if (to < 0) return;
+        if ((written = !fstat(to, &file) && file.st_size < FAMILY_SEGMENT_BYTES)) {
+            if (!file.st_size) fchmod(to, 0660);
+            while (write(to, bytes, size) < 0 && errno == EINTR) continue;
+        }
+        close(to);
+    }
+}
+
 static void begin(Text *text, const char *kind) {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
     put(text, "\n{\"kind\":\""), put(text, kind), put(text, "\",\"v\":2");
     put_field(text, "time", now.tv_sec), put(text, "."), put_number(text, now.tv_nsec / 1000, 6);
+    if (is_child()) put_field(text, "pid", getpid()), put_name(text, "process", getpid());
 }
 
 static void finish(Text *text, const char *start) {
     struct stat file;
     put(text, "}\n");
+    if (is_child()) {
+        append_for_family(start, (size_t)(text->at - start));
+        return;
+    }
     /* The job may have closed our descriptor and opened a file of its own under that number. */
     int kept = !fstat(spool, &file) && file.st_ino == spool_file.st_ino && file.st_dev == spool_file.st_dev;
     int to = kept ? spool : open(spool_path, O_WRONLY | O_APPEND | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
@@ -92,15 +148,7 @@ static void finish(Text *text, const char *start) {
 
 /* Read now, because a sender such as kill(1) is gone a moment later. */
 static void put_sender(Text *text, pid_t pid) {
-    char path[40] = {0}, name[32];
-    Text in_path = {path, path + sizeof path - 1};
-    put_field(text, "sender_pid", pid);
-    put(&in_path, "/proc/"), put_number(&in_path, pid, 1), put(&in_path, "/comm");
-    int file = open(path, O_RDONLY | O_CLOEXEC);
-    if (file < 0) return;
-    ssize_t size = read(file, name, sizeof name);
-    close(file);
-    if (size > 1) put(text, ",\"sender_name\":\""), put_plain(text, name, (size_t)size - 1), put(text, "\"");
+    put_field(text, "sender_pid", pid), put_name(text, "sender_name", pid);
 }
 
 static void put_origin(Text *text, const siginfo_t *info) {
@@ -111,13 +159,13 @@ static void put_origin(Text *text, const siginfo_t *info) {
     else if (info->si_code == SI_USER || info->si_code == SI_QUEUE)
         put_sender(text, info->si_pid);
 #ifdef SI_TKILL
-    else if (info->si_code == SI_TKILL && info->si_pid != owner)
+    else if (info->si_code == SI_TKILL && info->si_pid != getpid())
         put_sender(text, info->si_pid);
 #endif
 }
 
 static void note_signal(int number, const siginfo_t *info, int fatal) {
-    char record[256];
+    char record[320];
     Text text = {record, record + sizeof record};
     begin(&text, "signal"), put_field(&text, "number", number);
     put(&text, fatal ? ",\"fatal\":true" : "");
@@ -141,14 +189,16 @@ static void put_python_stack(Text *text) {
 }
 
 /* Ray's crash banner has addresses but no libraries, and the map dies with the process. */
-static void note_libraries(void) {
+static void note_libraries(uintptr_t fault) {
     static char record[96 * 1024], chunk[4096], line[512];
     Text text = {record, record + sizeof record - 8};
     size_t length = 0;
     ssize_t size;
     int file = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
     if (file < 0) return;
-    begin(&text, "libraries"), put_python_stack(&text), put(&text, ",\"text\":\"");
+    begin(&text, "libraries"), put_python_stack(&text);
+    if (fault && fault <= LLONG_MAX) put_field(&text, "fault", (long long)fault);
+    put(&text, ",\"text\":\"");
     while ((size = read(file, chunk, sizeof chunk)) > 0)
         for (ssize_t index = 0; index < size; index++) {
             if (chunk[index] != '\n') {
@@ -170,6 +220,24 @@ static int is_fault(int number) {
     return number == SIGSEGV || number == SIGBUS || number == SIGFPE || number == SIGILL;
 }
 
+/* The instruction that faulted, or 0. It is all the native stack there is where no handler prints one. */
+static uintptr_t fault_address(const siginfo_t *info, const void *context) {
+    if (!info || info->si_code <= 0 || !context) return 0;
+#if defined(__linux__) && defined(__x86_64__)
+    return (uintptr_t)((const ucontext_t *)context)->uc_mcontext.gregs[REG_RIP];
+#elif defined(__linux__) && defined(__aarch64__)
+    return (uintptr_t)((const ucontext_t *)context)->uc_mcontext.pc;
+#else
+    return 0;
+#endif
+}
+
+/* Pools signal their children all the time, and the parent has noted that already. */
+static int is_worth_a_note(int number, const siginfo_t *info) {
+    if (!is_child()) return getpid() == owner;
+    return number != SIGTERM || !info || info->si_code != SI_USER || info->si_pid != getppid();
+}
+
 typedef void (*Handler)(int, siginfo_t *, void *);
 static const Handler handlers[SLOTS];
 
@@ -180,13 +248,14 @@ static void handle(int slot, int number, siginfo_t *info, void *context) {
     /* Otherwise a later handler is calling us as its predecessor, perhaps with no siginfo at all. */
     int from_kernel = !sigaction(number, NULL, &installed) && installed.sa_sigaction == handlers[slot];
     int by_default = next->sa_handler == SIG_DFL;
-    if (from_kernel && getpid() == owner && (by_default || notes < SURVIVED_NOTES)) {
+    /* A library that put us back with signal() has dropped SA_SIGINFO, and `info` points at nothing. */
+    const siginfo_t *origin = from_kernel && installed.sa_flags & SA_SIGINFO ? info : NULL;
+    if (from_kernel && is_worth_a_note(number, origin) && (by_default || notes < SURVIVED_NOTES)) {
         notes++;
-        /* A library that put us back with signal() has dropped SA_SIGINFO, and `info` points at nothing. */
-        const siginfo_t *origin = installed.sa_flags & SA_SIGINFO ? info : NULL;
         /* The first process of a container outlives a signal that it does not handle. */
-        note_signal(number, origin, by_default && (owner != 1 || is_fault(number)));
-        if (by_default && (is_fault(number) || number == SIGABRT) && !dying++) note_libraries();
+        note_signal(number, origin, by_default && (getpid() != 1 || is_fault(number)));
+        if ((by_default || handlers_end_it) && (is_fault(number) || number == SIGABRT) && !dying++)
+            note_libraries(fault_address(origin, context));
     }
     errno = saved_errno;
     if (!by_default) {
@@ -235,7 +304,7 @@ static int place_handler(int number) {
 /* The agent takes a death without a note for a SIGKILL, unless it is told that these could be silent too. */
 static void keep_watching(int number) {
     int common = is_fault(number) || number == SIGABRT || number == SIGTERM || number == SIGINT || number == SIGPIPE;
-    if (!place_handler(number) || !common || noted_unwatched) return;
+    if (!place_handler(number) || !common || noted_unwatched || is_child()) return;
     noted_unwatched = 1;
     char record[128];
     Text text = {record, record + sizeof record};
@@ -256,9 +325,11 @@ static PyObject *set_handler(PyObject *module, PyObject *args) {
     PyObject *replaced = PyObject_CallObject(original_signal, args);
     if (!replaced || !PyLong_Check(PyTuple_GetItem(args, 0))) return replaced;
     long number = PyLong_AsLong(PyTuple_GetItem(args, 0));
-    if (number > 0 && number < SIGNALS && getpid() == owner) keep_watching((int)number);
+    if (number > 0 && number < SIGNALS && (getpid() == owner || is_child())) keep_watching((int)number);
     return replaced;
 }
+
+#include "_children.h"
 
 static void put_attribute(Text *text, PyObject *object, const char *name) {
     Py_ssize_t size;
@@ -302,22 +373,36 @@ static PyObject *exit_at_once(PyObject *module, PyObject *args, PyObject *keywor
     if (!PyArg_ParseTupleAndKeywords(args, keywords, "O:_exit", names, &status)) return NULL;
     if (!(status = PyNumber_Index(status))) return NULL;
     long code = PyLong_AsLongAndOverflow(status, &overflow);
-    if (getpid() == owner && !overflow && code == (int)code) note_python_exit(code);
+    if (getpid() == owner && !overflow && code == (int)code) note_unreaped_child(), note_python_exit(code);
     return PyObject_CallFunction(original_exit, "N", status);
 }
 
 /* Returns a built-in with the original's name, signature and text, which pickles as `module_name`'s. */
 static PyObject *stand_in(PyObject *module, PyObject *args) {
-    static PyMethodDef for_signal = {"signal", set_handler, METH_VARARGS};
-    static PyMethodDef for_exit = {"_exit", (PyCFunction)(void *)exit_at_once, METH_VARARGS | METH_KEYWORDS};
+#define WITH_KEYWORDS(function) (PyCFunction)(void *)function, METH_VARARGS | METH_KEYWORDS
+    static struct {
+        PyMethodDef definition;
+        PyObject **original;
+    } known[] = {
+        {{"signal", set_handler, METH_VARARGS}, &original_signal},
+        {{"_exit", WITH_KEYWORDS(exit_at_once)}, &original_exit},
+        {{"waitpid", WITH_KEYWORDS(wait_for_child)}, &original_waitpid},
+        {{"kill", WITH_KEYWORDS(signal_process)}, &original_kill},
+        {{"killpg", WITH_KEYWORDS(signal_group)}, &original_killpg},
+        {{"_set_worker_signal_handlers", WITH_KEYWORDS(take_signals)}, &original_take_signals},
+    };
     PyObject *original, *home, *module_name;
-    const char *text;
-    if (!PyArg_ParseTuple(args, "OOUs", &original, &home, &module_name, &text)) return NULL;
-    PyMethodDef *definition = PyUnicode_CompareWithASCIIString(module_name, "os") ? &for_signal : &for_exit;
+    const char *name, *text;
+    if (!PyArg_ParseTuple(args, "OsOUs", &original, &name, &home, &module_name, &text)) return NULL;
     Py_INCREF(original);
-    *(definition == &for_exit ? &original_exit : &original_signal) = original;
-    definition->ml_doc = strdup(text);
-    return PyCFunction_NewEx(definition, home, module_name);
+    for (size_t index = 0; index < sizeof known / sizeof *known; index++) {
+        /* Only once, or it would call itself. A worker's child may go on to become a driver. */
+        if (strcmp(known[index].definition.ml_name, name) || *known[index].original) continue;
+        *known[index].original = original;
+        known[index].definition.ml_doc = strdup(text);
+        return PyCFunction_NewEx(&known[index].definition, home, module_name);
+    }
+    return original;
 }
 
 static void note_exit(int code, void *known) {
@@ -361,7 +446,9 @@ static PyMethodDef methods[] = {
     {"attach", attach, METH_VARARGS, "Write notes to this descriptor, or to this path once it is closed."},
     {"precedes_default", precedes_default, METH_VARARGS, "Whether we were put before its default action."},
     {"watch", watch, METH_VARARGS, "Go in front of this signal's handlers, its default action, or neither."},
-    {"stand_in", stand_in, METH_VARARGS, "Make the replacement of os._exit or _signal.signal."},
+    {"stand_in", stand_in, METH_VARARGS, "Make the replacement of one of the built-ins that we know."},
+    {"join_family", join_family, METH_VARARGS, "Write notes on children, and a child's own, under this path."},
+    {"note_for_family", note_for_family, METH_O, "Append this line to the family's notes."},
     {NULL, NULL, 0, NULL},
 };
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, "_last_words", NULL, -1, methods};

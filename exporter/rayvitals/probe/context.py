@@ -5,6 +5,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any
 
+from rayvitals.probe import spool
 from rayvitals.probe.hooks import attempt
 
 VISIBLE_DEVICES = (
@@ -17,6 +18,9 @@ COLLECTIVE_SETTINGS = ("NCCL_", "HCCL_", "GLOO_", "TORCH_NCCL_", "RCCL_")
 
 
 def ray_worker() -> Any:
+    # A fork copies Ray's locks without the threads that hold them, so a call into Ray could hang for good.
+    if spool.is_a_childs():
+        raise LookupError("a worker's child does not ask Ray")
     return sys.modules["ray._private.worker"].global_worker
 
 

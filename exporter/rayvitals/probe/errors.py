@@ -47,6 +47,14 @@ def note_uncaught() -> None:
         spool.note(behind or _record(error, None, _repeats.hook_that_saw(chain(error))))
 
 
+def note_in_child(error: BaseException, at_exit: bool) -> None:
+    """The error that ends a worker's child. A failed setup has been noted by its own hook."""
+    ended_it = not at_exit or (_reached_the_top(error) and not context.is_interactive())
+    during = _repeats.hook_that_saw(chain(error))
+    if spool.is_a_childs() and isinstance(error, Exception) and ended_it and during != "setup":
+        spool.note(_record(error, None, during))
+
+
 def _reached_the_top(error: BaseException) -> bool:
     """pytest and debuggers also leave the errors that they catch in `sys.last_value`."""
     outermost = error.__traceback__.tb_frame if error.__traceback__ else None

@@ -129,11 +129,13 @@ def replacements(hooks: Iterable[Hook], module: ModuleType) -> Iterator[Replacem
 
 def _observed(hook: Hook, original: Any, namespace: dict[str, Any]) -> object:
     when, needs_spool = hook.when, hook.needs_spool
+    # Ray's own functions and a rank's variables mean nothing in a worker's child.
+    in_children = hook.module.partition(".")[0] not in ("ray", "os")
 
     def start(*args: Any, **kwargs: Any) -> Call | None:
         if when is not None and not when(namespace, *args, **kwargs):
             return None
-        if needs_spool and not spool.active():
+        if needs_spool and not (spool.active() or (in_children and spool.is_a_childs())):
             return None
         return Call(hook, original, args, kwargs, sys._getframe(1).f_back)
 

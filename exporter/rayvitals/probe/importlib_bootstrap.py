@@ -51,22 +51,22 @@ class _PatchingLoader:
         self.spec.loader = module.__loader__ = self.loader
         self.loader.exec_module(module)
         for patch in self.patches:
-            _apply(patch, module)
+            for owner, name, value in patch(module) or ():
+                setattr(owner, name, value)
 
 
-def _apply(patch: Patch, module: ModuleType) -> None:
+def _on_our_thread(patch: Patch, module: ModuleType) -> Iterable[Replacement]:
     replacements: list[Replacement] = []
     # Only if they are ready in time: a name that changes after it was re-exported cannot be pickled.
-    if background.run(lambda: replacements.extend(patch(module) or ())):
-        for owner, name, value in replacements:
-            setattr(owner, name, value)
+    return replacements if background.run(lambda: replacements.extend(patch(module) or ())) else ()
 
 
 _watch = _ImportWatch()
 
 
-def after_import(name: str, patch: Patch) -> None:
-    """`patch` runs on the probe's thread. A module that is already imported is left alone."""
-    _watch.patches.setdefault(name, []).append(patch)
+def after_import(name: str, patch: Patch, on_our_thread: bool = True) -> None:
+    """A module that is already imported is left alone. A patch on the job's thread must never raise."""
+    apply: Patch = (lambda module: _on_our_thread(patch, module)) if on_our_thread else patch
+    _watch.patches.setdefault(name, []).append(apply)
     if _watch not in sys.meta_path:
         sys.meta_path.insert(0, _watch)

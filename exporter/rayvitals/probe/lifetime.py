@@ -3,7 +3,7 @@
 import atexit
 import os
 
-from rayvitals.probe import background, endings, errors, ptrace_grant, records, setups, spool
+from rayvitals.probe import background, children, endings, errors, ptrace_grant, records, setups, spool
 from rayvitals.probe.hooks import attempt, replacements
 from rayvitals.system import layout
 
@@ -23,6 +23,7 @@ def begin(component: str, flags: dict[str, str]) -> bool:
         return False
     for owner, name, wrapper in replacements([setups.ENVIRONMENT_HOOK], os):
         setattr(owner, name, wrapper)
+    children.begin_in_worker(session_dir, flags["node_id"])
     return True
 
 

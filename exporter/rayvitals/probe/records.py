@@ -1,7 +1,8 @@
 """The records that the probe writes and the agent reads, as lines of JSON.
 
 A job's runtime env may hold another release than the agent, so a kind or a field is never renamed or given
-another meaning, and a new field has a default. `_last_words.c` writes Signal, Exit, Libraries and Unwatched.
+another meaning, and a new field has a default. `_last_words.c` writes Signal, Exit, Libraries, Unwatched,
+ChildEnded and SignalSent. A record that a worker's child writes also has its `pid` and its name, `process`.
 """
 
 from __future__ import annotations
@@ -149,6 +150,25 @@ class Libraries(Record, kind="libraries"):
     text: Long
     #: The crashed thread's Python stack, as faulthandler prints it.
     stack: Long = ""
+    #: The address of the instruction that faulted.
+    fault: int | None = None
+
+
+class ChildEnded(Record, kind="child_ended"):
+    """A parent found its child ended by a signal, or with the code that a shell gives for one."""
+
+    child: Small
+    child_name: Short | None = None
+    number: Small | None = None
+    code: Code | None = None
+    reaped: bool = False
+    by_main_thread: bool = False
+
+
+class SignalSent(Record, kind="signal_sent"):
+    number: Small
+    #: None for a process group.
+    to: Small | None = None
 
 
 class HookMissing(Record, kind="hook_missing"):

@@ -9,7 +9,7 @@ import os
 import time
 from collections.abc import Callable
 
-from rayvitals.probe import records
+from rayvitals.probe import background, family, records
 from rayvitals.system import layout
 
 SEGMENT_BYTES = 256 * 1024
@@ -49,11 +49,7 @@ class Spool:
         if self._size >= SEGMENT_BYTES and not self._move_to(self._folder) and not vital:
             self.dropped += count
             return
-        fields = {"kind": kind, "v": records.VERSION, "time": time.time(), **vars(record)}
-        if self.dropped:
-            fields["dropped"] = self.dropped
-        # The leading newline ends a record that a full disk tore.
-        line = f"\n{json.dumps(fields, ensure_ascii=False, default=vars)}\n".encode(errors="replace")
+        line = _line(record, dropped=self.dropped) if self.dropped else _line(record)
         if not self._is_ours() or self._was_deleted():
             self._make_folders()
             with contextlib.suppress(OSError):
@@ -141,13 +137,29 @@ def open_for(session_dir: str, owner: str) -> Spool:
 
 
 def active() -> bool:
-    """False in a forked child, which stays silent."""
+    """False in a forked child, which never writes to its parent's spool."""
     return current is not None and current.pid == os.getpid()
+
+
+def is_a_childs() -> bool:
+    """Whether this process descends from a worker, and has not become a driver with a spool of its own."""
+    return family.is_child() and not active()
 
 
 def note(record: records.Record) -> None:
     if current is not None and active():
         current.write(record)
+    elif family.is_child() and isinstance(record, records.OnDevice | records.Membership):
+        family.append(_line(record, pid=os.getpid(), process=family.own_name()))
+        if isinstance(record, records.Membership):
+            # A rank's timers need the thread. Any other child is left without one.
+            background.stay()
+
+
+def _line(record: records.Record, **more: object) -> bytes:
+    fields = {"kind": record.kind, "v": records.VERSION, "time": time.time(), **vars(record), **more}
+    # The leading newline ends a record that a full disk tore.
+    return f"\n{json.dumps(fields, ensure_ascii=False, default=vars)}\n".encode(errors="replace")
 
 
 def note_once(key: str, record: records.Record) -> None:

@@ -10,6 +10,8 @@ PROGRESS = "progress"
 PIPES = "pipes"
 #: Names the file in which the processes under `rayvitals run` note their sessions and jobs.
 RUN_NOTES = "RAYVITALS_RUN_NOTES"
+#: Tells a new Python which worker it descends from.
+FAMILY = "RAYVITALS_FAMILY"
 SHARED_MEMORY = "/dev/shm"
 
 
@@ -21,6 +23,11 @@ def spare_spool_name(session: str, node_id: str) -> str:
 def progress_name(node_id: str, pid: int) -> str:
     """The file in which a rank's probe keeps its latest reading of its groups."""
     return f"{node_id}_{pid}"
+
+
+def family_notes_stem(node_id: str, worker_pid: int | str) -> str:
+    """In the spool folder, with a segment's number after it: the notes of a worker's descendants."""
+    return f"family-{node_id}-{worker_pid}-"
 
 
 def host_key() -> str:

@@ -165,7 +165,7 @@ _exiting: list[bool] = []
 def start(world: records.Membership) -> None:
     """Call it on the probe's thread, once torch's default group exists."""
     disabled = read_settings(os.environ).disabled
-    if spool.current is None or _exiting or SourceName.PROGRESS in disabled:
+    if spool.current is None or not spool.active() or _exiting or SourceName.PROGRESS in disabled:
         return
     folder = os.path.join(spool.current.session_dir, layout.WORK, layout.PROGRESS)
     with suppress(OSError):
