@@ -3,8 +3,8 @@
 import os
 from dataclasses import dataclass
 
-from checks.gpu.node import FailedError
-from rayvitals.causes import Cause
+from checks.gpu.node import HANG_SECONDS, FailedError
+from rayvitals.causes import Cause, Role
 from rayvitals.events import DeviceInitFailed, DeviceInitTimed, RankChanged, RankState
 
 FIRST_NCCL_WITH_TIMINGS = [2, 22]
@@ -142,6 +142,34 @@ def shared_device(node, machine):
     return found[0].summary
 
 
+def progress(node, machine):
+    """Rank 1 does not come to an all-reduce. NCCL needs a GPU for each rank, so with fewer gloo stands in."""
+    said = _count_alone(node) if machine.count == 1 else ""
+    backend, device, ordinals = (
+        ("nccl", "cuda", [0, 1]) if machine.count > 1 else ("gloo", "cpu", [None, None])
+    )
+    waiting, late = ranks = joined_group(node, backend, ordinals)
+    run_on_all(ranks, "add_up", device, 3)
+    waiting.begin("add_up", device)
+    node.incident(Cause.COLLECTIVE_HANG, seconds=HANG_SECONDS + 25)
+    roots = [each for each in node.workers_incidents() if each.role is Role.ROOT]
+    expect([each.pid for each in roots] == [late.pid], f"Rank 1 was late, but the roots are {roots}.")
+    late.begin("add_up", device)
+    totals = [rank.result() for rank in ranks]
+    expect(totals == [2, 2], f"An all-reduce of ones gave {totals}.")
+    node.wait(lambda: all(each.recovered for each in node.workers_incidents()), "the end of the hang")
+    return f"{said}Over {backend}: {roots[0].summary}"
+
+
+def _count_alone(node):
+    alone = joined_group(node, "nccl", [0])
+    (before,) = run_on_all(alone, "calls_counted", "cuda")
+    run_on_all(alone, "add_up", "cuda", 3)
+    (after,) = run_on_all(alone, "calls_counted", "cuda")
+    expect(after - before == 3, f"NCCL's counter went from {before} to {after} in three calls.")
+    return "NCCL's counter advances. "
+
+
 CHECKS = {
     "inventory": inventory,
     "init": init,
@@ -150,4 +178,5 @@ CHECKS = {
     "illegal-access": illegal_access,
     "setup": setup,
     "shared-device": shared_device,
+    "progress": progress,
 }
