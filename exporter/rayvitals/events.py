@@ -17,6 +17,7 @@ from rayvitals.causes import (
     Vendor,
 )
 from rayvitals.incident import Incident, Sender
+from rayvitals.memory import LimitKind, Usage
 from rayvitals.rank_pause import RankPause
 
 
@@ -201,6 +202,27 @@ class Standstill(Event):
     waits_for_ray: bool = False
     #: The standstill was over by `time`.
     moved: bool = False
+
+
+class MemoryForecast(Event):
+    """Comes with each sample while memory grows steadily, and once more when that is over."""
+
+    #: Until the limit is reached. None when it is over.
+    seconds: float | None
+    limit_kind: LimitKind
+    grower: str | None = None
+    job: str | None = None
+    labels: dict[str, str] = field(default_factory=dict, hash=False)
+
+
+class MemoryFilled(Event):
+    """The node's memory is nearly full, or is so no longer. The agent may not outlive what follows."""
+
+    nearly_full: bool
+    usage: Usage
+    #: Who holds it, in sentences and as a list.
+    summary: str = ""
+    table: str = ""
 
 
 class NodeLost(Event):

@@ -17,6 +17,7 @@ from rayvitals.causes import (
 )
 from rayvitals.finding import CrashReport, Finding
 from rayvitals.incident import Origin
+from rayvitals.memory import TreeMemory, Usage
 from rayvitals.rank_pause import RankPause
 
 
@@ -55,6 +56,20 @@ class OomKill(Fact):
     count: int = 1
     #: Usage, limit and the biggest processes, as far as the source knows them.
     text: str
+
+
+class MemorySampled(Fact):
+    usage: Usage
+    #: The biggest of Ray's process trees, in order, and the private memory of all of them.
+    trees: tuple[TreeMemory, ...]
+    private: int
+
+
+class MemoryThresholdSeen(Fact):
+    """Ray kills workers once `threshold` bytes of `total` are used."""
+
+    threshold: int
+    total: int
 
 
 class DeviceFault(Fact):
@@ -238,6 +253,8 @@ class Dismissed(ProcessFact):
     routine: Routine | None = None
     cause: Cause | None = None
     text: str
+    #: The bytes that it held, if it was ended for memory and Ray says how much.
+    memory: int | None = None
 
 
 class Crashed(ProcessFact):

@@ -25,6 +25,7 @@ KINDS: dict[str, type[Record]] = {
     "device_init_failed": events.DeviceInitFailed,
     "device_error": events.DeviceErrorCounted,
     "job": events.JobChanged,
+    "memory": events.MemoryFilled,
     "rank": events.RankChanged,
     "standstill": events.Standstill,
     "rank_pause": events.PauseKept,

@@ -1,8 +1,9 @@
 import os
 
 from rayvitals.causes import Cause, Component, JobStatus, Role
-from rayvitals.events import JobChanged
+from rayvitals.events import JobChanged, MemoryFilled
 from rayvitals.incident import Evidence
+from rayvitals.memory import LimitKind, Usage
 from rayvitals.sinks.termination_log import RELATED_SECONDS, TerminationLog
 from tests.explain.journal_builder import Journal, report_of
 from tests.harness.waiting import wait_for
@@ -84,3 +85,13 @@ def test_what_a_job_handled_or_outlived_is_no_verdict(tmp_path):
     succeeded = JobChanged(time=T + 9, started=T, submission_id="a", status=JobStatus.SUCCEEDED)
     assert left_behind(tmp_path / "log", [report(submission_id="a"), succeeded]) == b""
     assert b"job=b" in left_behind(tmp_path / "log", [report(submission_id="b"), succeeded])
+
+
+def test_while_memory_is_nearly_full_it_says_who_holds_it_before_any_older_verdict(tmp_path):
+    (path := tmp_path / "log").touch()
+    told = {"time": T + 20, "usage": Usage(LimitKind.CGROUP, 10, 9, 0), "summary": "Cache grew."}
+    full, relieved = MemoryFilled(nearly_full=True, **told), MemoryFilled(nearly_full=False, **told)
+    first, second, *_ = left_behind(path, [report(), full]).decode().splitlines()
+    assert first == "rayvitals: memory was nearly full at 2027-01-15T08:00:20.000Z. Cache grew."
+    assert second.startswith("rayvitals: native_crash")
+    assert left_behind(path, [full, relieved]) == b""

@@ -87,6 +87,14 @@ ROUTINE_ENDINGS = (
     Scenario("job_finished", "The job ends with a task running", Routine.JOB_FINISHED),
 )
 
+#: `faults.memory` plays these, on a node with a limit of its own. Each healthy one grows as the leak does.
+MEMORY_FAULTS = (Scenario("leak", "An actor leaks until Ray kills a bystander", Cause.RAY_OOM_KILL),)
+HEALTHY_GROWTH = (
+    Scenario("load_model", "An actor reads a model into memory", Routine.JOB_FINISHED),
+    Scenario("sawtooth", "An actor fills and drops a batch, again and again", Routine.JOB_FINISHED),
+    Scenario("page_cache", "An actor writes a file as large as the memory", Routine.JOB_FINISHED),
+)
+
 SCENARIOS = {scenario.name: scenario for scenario in (*FAULTS, *ROUTINE_ENDINGS)}
 #: Starts each line of the runner's output that reports a scenario.
 MARK = "scenario: "

@@ -25,5 +25,6 @@ class SourceName(str, Enum):
     DEVICES = "devices", "devices"
     STACKS = "stacks", "stacks"
     PROGRESS = "progress", "progress"
+    MEMORY = "memory", "memory"
     PROCESSES = "processes"
     OOM_COUNTERS = "oom_counters"

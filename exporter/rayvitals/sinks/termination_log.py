@@ -6,14 +6,14 @@ import stat
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime, timezone
 
 from rayvitals.causes import JobStatus, Role, SourceState
 from rayvitals.diagnosis.cluster.job import is_of
 from rayvitals.diagnosis.cluster.root import best_first
-from rayvitals.events import Event, IncidentReported, JobChanged
+from rayvitals.events import Event, IncidentReported, JobChanged, MemoryFilled
 from rayvitals.incident import Incident
 from rayvitals.masking import printable
+from rayvitals.sinks.report.phrases import iso_time
 from rayvitals.sinks.sink import Sink
 from rayvitals.sinks.writer import BackgroundWriter, Pause
 
@@ -37,6 +37,7 @@ class TerminationLog(BackgroundWriter, Sink):
         self._path, self._clock = path, clock
         #: By id, with the time at which each last happened.
         self._roots: dict[str, tuple[float, Incident]] = {}
+        self._full: MemoryFilled | None = None
         self._text = self._written = b""
         self._stale_at = math.inf
         self._exists = os.path.isfile(path)
@@ -49,7 +50,7 @@ class TerminationLog(BackgroundWriter, Sink):
     def handle(self, events: Sequence[Event]) -> None:
         if not self._exists:
             return
-        before = dict(self._roots)
+        before = dict(self._roots), self._full
         for event in events:
             if isinstance(event, IncidentReported):
                 incident = event.incident
@@ -58,7 +59,9 @@ class TerminationLog(BackgroundWriter, Sink):
                     self._roots[incident.id] = (incident.last_time or incident.time or event.time, incident)
             elif isinstance(event, JobChanged) and event.status is JobStatus.SUCCEEDED:
                 self._roots = {id: root for id, root in self._roots.items() if not is_of(root[1], event)}
-        if self._roots != before or self._clock() > self._stale_at:
+            elif isinstance(event, MemoryFilled):
+                self._full = event if event.nearly_full else None
+        if (self._roots, self._full) != before or self._clock() > self._stale_at:
             self._choose()
 
     def _choose(self) -> None:
@@ -66,10 +69,15 @@ class TerminationLog(BackgroundWriter, Sink):
         now = max([self._clock(), *(when for when, _ in newest_first)])
         ranked = best_first(each for when, each in newest_first if now - when <= RELATED_SECONDS)
         self._roots = {each.id: self._roots[each.id] for each in ranked[:_MOST_CANDIDATES]}
-        self._text, self._stale_at = b"", math.inf
+        parts: list[tuple[float, list[str]]] = []
+        if self._full and now - self._full.time <= RELATED_SECONDS:
+            parts.append((self._full.time, _describe_memory(self._full)))
         if ranked:
             when, incident = self._roots[ranked[0].id]
-            self._text, self._stale_at = _describe(when, incident), when + RELATED_SECONDS
+            parts.append((when, _describe(when, incident)))
+        parts.sort(reverse=True)
+        self._text = b"".join(_fitted(lines, MOST_BYTES // len(parts)) for _, lines in parts)
+        self._stale_at = min((when for when, _ in parts), default=math.inf) + RELATED_SECONDS
         self.wake()
 
     def _write(self) -> Pause:
@@ -90,13 +98,16 @@ class TerminationLog(BackgroundWriter, Sink):
         return Pause()
 
 
-def _describe(when: float, incident: Incident) -> bytes:
-    try:
-        shown = datetime.fromtimestamp(when, timezone.utc).strftime("%Y-%m-%dT%H:%M:%SZ")
-    except (ValueError, OverflowError, OSError):
-        shown = None
+def _describe_memory(full: MemoryFilled) -> list[str]:
+    return [
+        f"{MARK}memory was nearly full at {iso_time(full.time)}. {full.summary}",
+        *full.table.splitlines(),
+    ]
+
+
+def _describe(when: float, incident: Incident) -> list[str]:
     facts = {
-        "time": shown,
+        "time": iso_time(when),
         "job": incident.submission_id or incident.job_id,
         "host": incident.host,
         "component": incident.component,
@@ -105,11 +116,14 @@ def _describe(when: float, incident: Incident) -> bytes:
         "signal": incident.signal,
         "count": incident.count,
     }
-    lines = [
+    return [
         f"{MARK}{incident.cause}: {incident.summary[:600]}",
         " ".join(f"{name}={value}" for name, value in facts.items() if value is not None),
         f"What to do: {incident.advice[:1000]}",
         *(f"{evidence.source}: {evidence.text[:600]}" for evidence in incident.evidence),
     ]
+
+
+def _fitted(lines: list[str], most_bytes: int) -> bytes:
     text = "\n".join(map(printable, lines)).encode(errors="replace")
-    return text[: MOST_BYTES - 1].decode(errors="ignore").encode() + b"\n"
+    return text[: most_bytes - 1].decode(errors="ignore").encode() + b"\n"

@@ -23,11 +23,15 @@ from rayvitals.sources.files.log_folder import LogFolder
 from rayvitals.sources.kernel.log import KMSG, KernelLogSource
 from rayvitals.sources.kernel.oom_counters import OomCounters
 from rayvitals.sources.kernel.tracefs import SignalTrace, tracefs_root
+from rayvitals.sources.memory.limits import Limits
+from rayvitals.sources.memory.source import MemorySource
+from rayvitals.sources.memory.trees import Trees
 from rayvitals.sources.output.source import WorkerOutput
 from rayvitals.sources.processes.exit_status import exit_status_available
 from rayvitals.sources.processes.exits import ExitWatcher
 from rayvitals.sources.processes.hidden_raylet import HiddenRaylet
 from rayvitals.sources.processes.table import ProcessTable, is_head
+from rayvitals.sources.processes.tree import ProcessTree
 from rayvitals.sources.progress.source import RankProgress
 from rayvitals.sources.ray_logs.source import RayLogs
 from rayvitals.sources.source import Cursors, Source
@@ -79,6 +83,10 @@ def _processes(given: Context) -> Source:
     return ProcessTable(given.node, given.raylet_pid)
 
 
+def _memory(given: Context) -> Source:
+    return MemorySource(Limits(given.raylet_pid), Trees(ProcessTree()), given.cursors)
+
+
 def _devices(given: Context) -> Source:
     source = DeviceSource(given.cursors)
     given.place_fault = source.place
@@ -125,6 +133,7 @@ REGISTRY = {
         lambda c: Stacks(c.node, c.settings, c.logs, c.processes), needs_rays_pids=True, essential=True
     ),
     SourceName.OOM_COUNTERS: Registration(lambda _: OomCounters()),
+    SourceName.MEMORY: Registration(_memory, needs_rays_pids=True),
     SourceName.TRACEFS: Registration(
         lambda c: SignalTrace(c.node.node_id),
         Ability(

@@ -67,6 +67,8 @@ class History:
     nodes: dict[tuple[str, str], Node] = field(default_factory=dict)
     reported: dict[str, Reported] = field(default_factory=dict)
     jobs: dict[tuple[object, ...], JobRecord] = field(default_factory=dict)
+    #: What each node last said of its memory.
+    memory: dict[Node, events.MemoryFilled] = field(default_factory=dict)
     workers: dict[str, Worker] = field(default_factory=dict)
     #: By process: its node, and the causes for which its device failed to initialise.
     device_users: dict[str, tuple[Node, tuple[Cause, ...]]] = field(default_factory=dict)
@@ -106,6 +108,8 @@ class History:
                 self._add_standstill(node, event)
             case events.PauseChanged():
                 self._add_pause(node, event)
+            case events.MemoryFilled() if event.time >= self.memory.get(node, event).time:
+                self.memory[node] = event
             case events.VersionsChanged():
                 self._add_versions(node, event.time, event.versions)
 

@@ -69,6 +69,9 @@ def _narrowed(verdict: V, jobs: Sequence[Job], ids: set[str], lives: Sequence[Wo
 def _bears_on(note: Note, incidents: Sequence[Incident], jobs: Sequence[Job]) -> bool:
     if note.job is not None:
         return any((job.session, job.id) == (note.session, note.job) for job in jobs)
+    if note.kind is NoteKind.MEMORY_NEARLY_FULL:
+        # It may be all that is known of a job that went down with its node.
+        return True
     suspects = [each for each in incidents if each.cause.blame is not Blame.JOB]
     if note.kind in (NoteKind.SETTINGS_DIFFER, NoteKind.VERSIONS_DIFFER):
         return bool(incidents)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 from rayvitals.causes import JobStatus
 from rayvitals.diagnosis.cluster.bad_node import blame
+from rayvitals.diagnosis.cluster.full_nodes import add_to_lost_nodes, full_node_notes
 from rayvitals.diagnosis.cluster.history import History, Worker
 from rayvitals.diagnosis.cluster.incident_graph import IncidentGraph
 from rayvitals.diagnosis.cluster.job import Job, JobIndex
@@ -70,6 +71,7 @@ def conclude(history: History, consoles: Sequence[Sequence[Incident]] = ()) -> V
     graph, index = IncidentGraph(separate), JobIndex(history)
     endings = add_endings(graph, index)
     link(graph, history, index)
+    add_to_lost_nodes(graph, history)
     mark_recovered(graph, index, endings)
     standing = add_standstills(graph, history, index)
     for incident in graph.settled():
@@ -78,7 +80,13 @@ def conclude(history: History, consoles: Sequence[Sequence[Incident]] = ()) -> V
     incidents = in_order(graph.incidents.values(), jobs)
     followers = {incident.id for incident in incidents if incident.caused_by}
     unexplained = [incident for incident in separate if incident.id not in followers]
-    notes = (*standing, *blame(unexplained, history), *crash_loops(jobs), *node_differences(history))
+    notes = (
+        *standing,
+        *blame(unexplained, history),
+        *crash_loops(jobs),
+        *full_node_notes(history),
+        *node_differences(history),
+    )
     return Verdict(
         incidents=incidents,
         jobs=tuple(jobs),

@@ -6,6 +6,7 @@ from typing import TypeVar
 from rayvitals.causes import Cause, Component, Family, Kind, Role
 from rayvitals.diagnosis.identifiers import digest, group_trace_id
 from rayvitals.diagnosis.node import owners
+from rayvitals.diagnosis.node.memory import kills
 from rayvitals.diagnosis.node.state import Alike, Draft, Moment, ProcessRecord, State, remember
 from rayvitals.events import Event, IncidentReported
 from rayvitals.incident import Evidence, Incident
@@ -36,6 +37,15 @@ class IncidentLog:
 
     def report(self, process: ProcessRecord | None, draft: Draft, time: float, count: int = 1) -> str:
         """Opens an incident or adds to the one that it repeats, and returns that incident's id."""
+        if process is None or not kills.is_kill(draft):
+            return self._open_or_repeat(process, draft, time, count)
+        draft = kills.with_culprit(self.state, process, draft, time, self.now)
+        incident_id = self._open_or_repeat(process, draft, time, count)
+        if shortage := self.state.memory.shortage:
+            shortage.incident_id = shortage.incident_id or incident_id
+        return incident_id
+
+    def _open_or_repeat(self, process: ProcessRecord | None, draft: Draft, time: float, count: int) -> str:
         new = self._complete(process, draft, time, count)
         is_rank = new.rank is not None and not draft.fold_at_once
         # Not the rank's number, which Train may change at each retry.

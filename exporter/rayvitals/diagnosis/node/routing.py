@@ -19,6 +19,7 @@ from rayvitals.diagnosis.node import (
     symptoms,
 )
 from rayvitals.diagnosis.node.incident_log import IncidentLog
+from rayvitals.diagnosis.node.memory import samples
 from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State
 from rayvitals.incident import Evidence
 from rayvitals.node import Node
@@ -49,6 +50,8 @@ def route(log: IncidentLog, fact: facts.Fact) -> None:
             log.events.append(events.VersionsChanged(time=time, versions=fact.versions))
         case facts.OomKill():
             _note_oom_kill(state, fact)
+        case facts.MemorySampled():
+            samples.on_sample(log, fact)
         case facts.DeviceFault():
             hardware.on_fault(log, fact)
         case facts.LibraryWithoutDevices():

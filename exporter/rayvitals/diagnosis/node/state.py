@@ -11,6 +11,7 @@ import msgspec
 
 from rayvitals import facts
 from rayvitals.causes import Cause, Certainty, Component, Phase, Vendor
+from rayvitals.diagnosis.node.memory.history import MemoryHistory
 from rayvitals.events import Process, SignalSeen
 from rayvitals.finding import Finding
 from rayvitals.incident import Evidence, Incident, Origin, Sender
@@ -320,6 +321,7 @@ class State:
     launcher_pid: int | None = None
     status: NodeStatus = field(default_factory=NodeStatus)
 
+    memory: MemoryHistory = field(default_factory=MemoryHistory)
     oom_counts: list[facts.OomKill] = field(default_factory=list)
     #: When the kernel named a victim. The counter rose for that kill, and explains no other death.
     named_oom_kills: list[float] = field(default_factory=list)

@@ -81,6 +81,11 @@ CALLS = Definition(
     "Calls that a rank has begun in a group, once it has been blocked or idle past the threshold for a hang.",
     ("group", "world", "world_rank", "state", "peer"),
 )
+MEMORY_EXHAUSTION = Definition(
+    "rayvitals_memory_exhaustion_seconds",
+    "Time until memory that grows steadily reaches its limit.",
+    ("grower", "ray_job", "memory_limit"),
+)
 VERSIONED = ("ray", "driver", "torch", "nccl")
 NODE_INFO = Definition(
     "rayvitals_node_info",
@@ -98,6 +103,7 @@ DROPPED = Definition("rayvitals_dropped_total", "Things given up at a cap.", ("k
 
 #: Worked out at each reading.
 DERIVED = (
+    MEMORY_EXHAUSTION,
     INCIDENT,
     INCIDENT_REPEATS,
     WORLD_SIZE,

@@ -17,6 +17,7 @@ from rayvitals.sinks.metrics import catalog
 from rayvitals.sinks.metrics.group_series import Group, GroupSeries
 from rayvitals.sinks.metrics.incident_series import IncidentSeries, Recent, State, state_of
 from rayvitals.sinks.metrics.job_labels import own_labels, safe_job
+from rayvitals.sinks.metrics.memory_series import exhaustion_series
 from rayvitals.sinks.metrics.pause_series import PauseSeries
 from rayvitals.sinks.metrics.series import Definition, Series, tidy
 from rayvitals.sinks.sink import Sink
@@ -60,6 +61,7 @@ class Metrics(Sink):
         #: The labels of each group's job.
         self._group_jobs: dict[str, dict[str, str]] = {}
         self._incidents = IncidentSeries(node.node_id)
+        self._forecast: ev.MemoryForecast | None = None
         self._versions = {"ray": tidy(node.ray_version)}
         self._sources: dict[str, SourceState] = {}
 
@@ -80,6 +82,7 @@ class Metrics(Sink):
         with self._lock:
             found = [series.copy() for series in self._series.values()]
             found += self._groups.read(self._clock()) + self._incidents.read(self._clock())
+            found.append(exhaustion_series(self._forecast, self._clock()))
             members = next(series for series in found if series.definition is catalog.MEMBER)
             members.more_labels = {key: self._group_jobs.get(key[0], {}) for key in members.values}
             sizes = next(series for series in found if series.definition is catalog.WORLD_SIZE)
@@ -174,6 +177,8 @@ class Metrics(Sink):
                     setups.observe(event.backend.lower(), event.phase, event.state, seconds=event.seconds)
             case ev.PauseChanged():
                 self._note_dropped("group_series", self._pauses.change(event))
+            case ev.MemoryForecast():
+                self._forecast = event
             case ev.NodeLost():
                 self._note_lost(event)
             case ev.VersionsChanged(versions=versions):

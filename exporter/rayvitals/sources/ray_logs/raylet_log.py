@@ -17,7 +17,10 @@ _OWNER_GONE = re.compile(r"Killing leased worker because|The leased worker (\w*)
 _JOB_GONE = re.compile(r"Force exiting worker whose job has exited (\w+)")
 _HUNG = re.compile(r"Some workers of the worker process\((\d{1,10})\) have not registered .*still alive")
 _MEMORY = re.compile(r"Killing (?:\d+ worker\(s\)|worker with task)")
-_VICTIM = re.compile(r"\bpid=(\d{1,10}), (?:actual )?memory used")
+_VICTIM = re.compile(r"\bpid=(\d{1,10}), (?:actual )?memory used(?:=(\d{1,6}\.\d{1,6})GB)?")
+_THRESHOLD = re.compile(
+    r"MemoryMonitor initialized with usage threshold at (\d{1,18}) bytes.*?memory bytes: (\d{1,18})"
+)
 _EVICTED = re.compile(r"Worker evicted and process killed to reclaim memory\. worker pid: (\d{1,10})")
 _RUNTIME_ENV = re.compile(r"Failed to create runtime env for job (\w+), error message: (.*)", re.DOTALL)
 _AGENT = re.compile(r"The raylet exited immediately because .*?agent_name = (dashboard|runtime_env)_agent")
@@ -63,6 +66,8 @@ def raylet_facts(found: list[Entry], raylet_pid: int | None) -> Iterator[Fact]:
             yield facts.Dismissed(**when, pid=int(said[1]), cause=Cause.WORKER_START_FAILED, text=text)
         elif _MEMORY.match(message):
             yield from _memory_kills(message, when)
+        elif "MemoryMonitor" in text and (said := _THRESHOLD.search(text)):
+            yield facts.MemoryThresholdSeen(**when, threshold=int(said[1]), total=int(said[2]))
         elif said := _EVICTED.match(message):
             yield facts.Dismissed(**when, pid=int(said[1]), cause=Cause.RAY_OOM_KILL, text=text)
         elif said := _RUNTIME_ENV.match(message):
@@ -85,5 +90,7 @@ def _memory_kills(message: str, when: Origin) -> Iterator[Fact]:
     # Newer Ray goes on to list the workers that it considered and spared.
     chosen = message.partition("Selected to kill")[2] or message
     chosen = re.split(r"Considered workers|Top \d+ memory users", chosen)[0]
-    for pid in _VICTIM.findall(chosen):
-        yield facts.Dismissed(**when, pid=int(pid), cause=Cause.RAY_OOM_KILL, text="\n".join(parts))
+    text = "\n".join(parts)
+    for pid, gibibytes in _VICTIM.findall(chosen):
+        memory = int(float(gibibytes) * 2**30) if gibibytes else None
+        yield facts.Dismissed(**when, pid=int(pid), cause=Cause.RAY_OOM_KILL, text=text, memory=memory)

@@ -1,0 +1,1 @@
+"""Who holds the node's memory, when it will run out, and whose doing a kill was."""

@@ -1,0 +1,1 @@
+"""How much memory the node has left, and which processes hold it."""
