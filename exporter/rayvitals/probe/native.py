@@ -26,7 +26,7 @@ with contextlib.suppress(ImportError):
 
 def stand_in(original: Any, module_name: str) -> Any:
     """A built-in that is found in that module. If the C module has none for it, the original."""
-    if module is None or type(original) is not type(len):
+    if module is None or not hasattr(original, "__text_signature__"):
         return original
     name, signature, text = original.__name__, original.__text_signature__, original.__doc__ or ""
     text = f"{name}{signature}\n--\n\n{text}" if signature else text
