@@ -102,6 +102,17 @@ records:
       rayvitals_collective_waiting_since_timestamp_seconds
       <= on (<<target>>) group_left () max by (<<target>>) (<<last_incident('cause="collective_stalled"')>>))
 
+  rank:rayvitals_collective_late:info: >-
+    {% set late = "group without (group, state, peer) (" ~ late_ranks ~ ")" %}
+    group without (world, world_rank, <<scrape_labels>>) (<<named(in_world(late))>>)
+
+  group:rayvitals_collective_all_blocked:info: >-
+    {% set blocked = "group without (group, ip, world_rank, state, peer, where, " ~ scrape_labels ~ ")" %}
+    group without (world) (<<in_world(blocked ~ "(" ~ calls("blocked") ~ " and on (" ~ world ~ ") " ~ all_blocked ~ ")")>>)
+    unless on (<<group>>) rank:rayvitals_collective_late:info
+
+  group:rayvitals_collective_blocked:seconds: max by (<<group>>) (<<hung_worlds>>)
+
   node_phase:rayvitals_collective_setup_seconds:mean10m: >-
     sum by (<<node>>, backend, phase) (<<growth('rayvitals_collective_setup_seconds_sum{outcome="ok"}', "10m")>>)
     / (sum by (<<node>>, backend, phase) (<<growth('rayvitals_collective_setup_seconds_count{outcome="ok"}', "10m")>>) > 0)
@@ -159,6 +170,19 @@ alerts:
       Group {{ $labels.group }} has waited {{ $value | humanizeDuration }}
       {{ if $labels.rank }}for rank {{ $labels.rank }} on <<where>>.{{ else }}and every known rank has
       arrived: a rank never started, or the ranks cannot reach each other.{{ end }}
+
+  RayCollectiveHung:
+    severity: critical
+    board: collectives
+    cause: collective_hang
+    about: group
+    expr: >-
+      (rank:rayvitals_collective_late:info or group:rayvitals_collective_all_blocked:info)
+      * on (<<group>>) group_left () group:rayvitals_collective_blocked:seconds
+    summary: >-
+      Group {{ $labels.group }} has been blocked for {{ $value | humanizeDuration }}
+      {{- if $labels.rank }} on rank {{ $labels.rank }} on <<where>>, which is not working.
+      {{- else }} with no rank missing: the ranks are in different collectives, or a link is down.{{ end }}
 
   RayCollectiveCrashed:
     severity: critical

@@ -1,7 +1,7 @@
 - name: rayvitals-collectives
   board:
     title: rayvitals / Collectives
-    description: Which groups wait in setup, for which rank on which node, and how long setup takes.
+    description: Which groups wait in setup or in training, for which rank on which node, and how long setup takes.
     panels:
       - groups-waiting
       - number:
@@ -69,6 +69,34 @@
             "{{backend}} {{phase}}": >-
               sum by (backend, phase) (
                 <<step_growth('rayvitals_collective_setup_seconds_count{outcome="failed", ' ~ chosen ~ "}")>>) > 0
+      - section: In training
+      - listing:
+          title: Ranks that others wait for
+          description: Members of a blocked group that are not in its collective, whether they are stuck or at work.
+          labels: [group, rank, host, ip]
+          values:
+            Others have waited:
+              unit: s
+              query: >-
+                {% set awaited = "(rayvitals_collective_member{" ~ in_session ~ "} unless on (" ~ group ~ ", rank) "
+                  ~ blocked_since(in_session) ~ ")" %}
+                topk(100, max by (group, rank, host, ip) (<<with_host(awaited, in_session)>>
+                  * on (<<group>>) group_left () (time() - min by (<<group>>) (<<blocked_since(in_session)>>))))
+      - listing:
+          title: Blocked ranks
+          description: The 100 ranks that have waited longest in a collective, for some seconds at least.
+          labels: [group, rank, host, ip]
+          values:
+            Waited:
+              unit: s
+              query: topk(100, time() - min by (group, rank, host, ip) (<<with_host(blocked_since(in_session), in_session)>>))
+      - chart:
+          title: Ranks in a long collective
+          description: Ranks that waited in a collective for some seconds in each interval, for the ten groups with most.
+          style: bars
+          quiet: true
+          series:
+            "{{group}}": topk(10, count by (group) (last_over_time(<<blocked_since(chosen)>><<step_ahead>>)))
       - section: Setup time
       - chart:
           title: Setup time by backend and phase

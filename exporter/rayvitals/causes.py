@@ -320,10 +320,10 @@ class Cause(Label, metaclass=_NamedRows):
         "RAY_worker_register_timeout_seconds or start fewer workers at once.",
     )
     COLLECTIVE_HANG = (
-        _Traits(Family.COLLECTIVE, None),
+        _Traits(Family.COLLECTIVE, "RayCollectiveHung"),
         "A group is blocked on a rank that does not come.",
-        "Look at where that rank is (py-spy dump). All ranks must make the same collective calls in the "
-        "same order.",
+        "Look at where that rank is (`rayvitals stacks`). All ranks must make the same collective calls in "
+        "the same order.",
     )
     WORKER_STALLED = (
         _Traits(Family.PROCESS, None),

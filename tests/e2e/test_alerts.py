@@ -15,6 +15,10 @@ NOTHING_TO_SHOW = (
     "Nodes with faulty devices",
     "Nodes with a rare version",
     "Records dropped",
+    # test_hangs.py fills these.
+    "Blocked ranks",
+    "Ranks in a long collective",
+    "Ranks that others wait for",
 )
 
 

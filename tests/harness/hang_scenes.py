@@ -29,8 +29,13 @@ class Scene:
         self.dist.init_process_group("gloo", url, datetime.timedelta(seconds=seconds), self.size, self.rank)
         return self
 
-    def play(self, name):
-        (self.folder / f"pid-{self.rank}").write_text(str(os.getpid()))
+    def play(self, name, start=None):
+        """Once the file `start` exists, so that no rank is late merely because torch is slow to import."""
+        (self.folder / f"rank-{self.rank}").write_text(
+            f"{os.getpid()} {os.environ.get('RAYVITALS_NODE_NAME')}"
+        )
+        while start and not os.path.exists(start):
+            time.sleep(0.1)
         getattr(self, name)()
 
     def step(self, group=None):
@@ -136,9 +141,9 @@ class Scene:
         self.step()
 
     def loses_the_link(self):
-        """The test takes the link down once `ready` exists."""
+        """The test takes the link down once every rank is ready."""
         self.step()
-        (self.folder / "ready").touch()
+        (self.folder / f"ready-{self.rank}").touch()
         self.wait_for_a_file()
         self.begin()
         self.step()
@@ -176,6 +181,14 @@ class Scene:
         self.warm_up()
         self.wait_for_a_file()
         self.step()
+
+
+def ranks(folder, size):
+    """Each rank's pid and host, or None until all have started."""
+    with suppress(OSError, ValueError):
+        told = (Path(folder, f"rank-{rank}").read_text().split() for rank in range(size))
+        return [(int(pid), host) for pid, host in told]
+    return None
 
 
 def began(folder):

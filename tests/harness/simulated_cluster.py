@@ -21,6 +21,7 @@ from rayvitals.causes import (
 )
 from rayvitals.incident import Incident
 from rayvitals.node import Node
+from rayvitals.rank_pause import Activity, GroupProgress, RankPause
 from rayvitals.sinks.metrics.sink import Metrics
 from tests.harness.prometheus import program
 
@@ -112,7 +113,20 @@ def _routine(kind, scrape, now):
         yield _incident(now, Cause.COLLECTIVE_STALLED)
 
 
+def _pause(kind, now):
+    """In a group of its own, since the other is in setup."""
+    waits, group = kind != "late", "t_GROUP"
+    progress = GroupProgress(
+        group=group, world=group, size=50, rank=0, world_rank=0, calls=5 + waits, waits=waits
+    )
+    activity = Activity.BLOCKED if waits else Activity.WORKING
+    pause = RankPause(since=now, activity=activity, activity_since=now, groups=(progress,))
+    return ev.PauseChanged(time=now, process=WORKER, pause=pause)
+
+
 def _trouble(kind, scrape, now):
+    if scrape == SCRAPES - 6:
+        yield _pause(kind, now)
     if kind == "bad" and scrape % 20 == 0:
         cause = Cause.DEVICE_INIT_FAILED
         yield ev.DeviceInitFailed(time=now, process=WORKER, vendor=Vendor.NVIDIA, device="0", cause=cause)

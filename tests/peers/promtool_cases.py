@@ -7,7 +7,12 @@ import subprocess
 
 import yaml
 
+from rayvitals.causes import Component
+from rayvitals.events import PauseChanged, Process
+from rayvitals.node import Node
+from rayvitals.sinks.metrics.sink import Metrics
 from tests.harness.boards import RULES
+from tests.harness.paused_ranks import JOB, SESSION
 from tests.harness.prometheus import program
 
 A, B, C = "192.0.2.1", "192.0.2.2", "192.0.2.3"
@@ -56,6 +61,22 @@ def inits(ip, ok=0, failed=0, cause="device_init_failed", minute=T, lasts=30, **
         count = born(failed, minute, lasts)
         found += series("device_init_failures_total", count, ip, cause=cause, device="0", **labels)
         found += incident(cause, ip, minute=minute, lasts=lasts, **labels)
+    return found
+
+
+def paused_ranks(ranks, lasts=30):
+    """What real metrics sinks export for these ranks, each on a node of its own. They paused at T - 2."""
+    found = []
+    for rank, paused in enumerate(ranks):
+        metrics = Metrics(Node(SESSION, f"n{rank}", f"192.0.2.{rank + 1}", ""))
+        process = Process(life_id="life", pid=1, component=Component.WORKER, started=0, job_id=JOB)
+        if paused:
+            pause = paused.pause(rank, len(ranks), since=(T - 2) * 60)
+            metrics.handle([PauseChanged(time=T * 60, process=process, pause=pause)])
+        for sample in (each for family in metrics.collect() for each in family.samples):
+            if sample.name.startswith("rayvitals_collective_"):
+                name = sample.name.removeprefix("rayvitals_")
+                found += series(name, born(sample.value, lasts=lasts), **sample.labels)
     return found
 
 

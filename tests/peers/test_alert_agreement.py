@@ -12,7 +12,8 @@ from rayvitals.doctor.drift import check_drift
 from rayvitals.events import RankState, VersionsChanged
 from rayvitals.sinks.metrics.group_series import GroupSeries
 from tests.explain.journal_builder import EPOCH, Journal, report_of
-from tests.peers.promtool_cases import T, born, check_in_promtool, inits, series
+from tests.harness.paused_ranks import ALL, LATE_RANKS
+from tests.peers.promtool_cases import T, born, check_in_promtool, inits, paused_ranks, series
 
 
 def promql_names(names, query, label, found, folder):
@@ -179,6 +180,14 @@ def test_where_an_older_agent_counts_no_calls_every_member_that_is_not_waiting_i
         )
     ]
     promql_names(missing, "rank:rayvitals_collective_missing:info", "rank", found, tmp_path)
+
+
+@pytest.mark.parametrize("name", LATE_RANKS)
+def test_the_late_rank_in_promql(name, tmp_path):
+    """tests/diagnosis/cluster/test_hangs.py puts the same table to `explain`."""
+    ranks, late = LATE_RANKS[name]
+    alerts = f'label_replace(ALERTS{{alertname="RayCollectiveHung"}}, "rank", "{ALL}", "rank", "")'
+    promql_names([ALL] if late == ALL else late, alerts, "rank", paused_ranks(ranks), tmp_path)
 
 
 #: Each node's versions, and the libraries that differ.

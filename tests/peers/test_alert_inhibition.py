@@ -60,6 +60,11 @@ STORIES = {
             alert("RayCollectiveSetupSlow"),
         ],
     ),
+    "a hang whose ranks then time out": (
+        [alert("RayCollectiveHung", ray_job="1")],
+        [alert("RayCollectiveSetupFailed", "collective_timeout", node="b", ray_job="1")],
+    ),
+    "a hang on a node that is lost": ([alert("RayNodeLost")], [alert("RayCollectiveHung", ray_job="1")]),
     "a lost GPU under several jobs": (
         [alert("RayDeviceHardwareFault")],
         [alert("RayWorkerCrashed", "native_crash", ray_job="1"), alert("RayCollectiveStalled", ray_job="2")],

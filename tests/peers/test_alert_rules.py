@@ -12,6 +12,7 @@ import yaml
 from rayvitals.causes import Cause
 from rayvitals.diagnosis.cluster.bad_node import HOST_INIT_CAUSES
 from tests.harness.boards import ALERTS, RULES
+from tests.harness.paused_ranks import JOB, WORLD, blocked, idle, working
 from tests.peers.promtool_cases import (
     ON_A,
     A,
@@ -25,6 +26,7 @@ from tests.peers.promtool_cases import (
     inits,
     job_incident,
     node,
+    paused_ranks,
     series,
 )
 
@@ -71,9 +73,10 @@ class Case:
     report: str | None = None
 
 
+HUNG = {"SessionName": "s", "group": WORLD, "ray_job": JOB, "cause": "collective_hang"}
 NODES = node(A) + node(B) + node(C)
-#: A stall alerts only while its ranks are seen to wait, and a failed health check only if it repeats.
-NEED_MORE = (Cause.COLLECTIVE_STALLED, Cause.HEALTH_CHECK_FAILED)
+#: A stall or hang alerts only while its ranks are seen to wait, and a failed health check only if it repeats.
+NEED_MORE = (Cause.COLLECTIVE_STALLED, Cause.COLLECTIVE_HANG, Cause.HEALTH_CHECK_FAILED)
 ALERTING_ALONE = [cause for cause in Cause if cause.alert and cause not in NEED_MORE]
 OF_A = {"ray_job": "train-a", "team": "a"}
 CRASH = NODES + incident("native_crash")
@@ -186,6 +189,27 @@ CASES = {
             "cause": "collective_stalled",
         },
     ),
+    "a rank that does not come in training": Case(
+        NODES + paused_ranks([blocked(6), idle(5)]),
+        ["RayCollectiveHung"],
+        f"Group {WORLD} has been blocked for 3m 0s on rank 1 on node-b ({B}), which is not working. "
+        f"Job {JOB}. At /job/train.py:7 in step.",
+        {**HUNG, "ip": B, "host": "node-b", "rank": "1", "where": "/job/train.py:7 in step"},
+        job=JOB,
+    ),
+    "a rank that is late in two groups": Case(
+        NODES + paused_ranks([blocked(6), blocked({"12": 3}, "12"), idle({"12": 2})]), ["RayCollectiveHung"]
+    ),
+    "a hang in which every rank is blocked": Case(
+        NODES + paused_ranks([blocked(6), blocked(6)]),
+        ["RayCollectiveHung"],
+        f"Group {WORLD} has been blocked for 3m 0s with no rank missing: "
+        f"the ranks are in different collectives, or a link is down. Job {JOB}.",
+        HUNG,
+        job=JOB,
+    ),
+    "a long checkpoint": Case(NODES + paused_ranks([blocked(6), working(5)])),
+    "a hang that is over": Case(NODES + paused_ranks([blocked(6), idle(5)], lasts=2), minute=T + 4),
     "a stall in which every known rank waits": Case(
         STALL + rank(0, A, waits=9) + rank(1, B, waits=9),
         ["RayCollectiveStalled"],
@@ -470,7 +494,7 @@ def test_every_alert_has_a_case_that_fires():
 def test_every_cause_has_an_alert_or_is_meant_to_have_none():
     the_jobs_own = {"application_error", "dependency_broken"}
     consequences = {"collective_peer_lost", "object_lost"}
-    only_in_logs = {"ray_start_failed", "collective_hang", "worker_stalled", "unschedulable"}
+    only_in_logs = {"ray_start_failed", "worker_stalled", "unschedulable"}
     silent = {cause for cause in Cause if not cause.alert} - {"health_check_failed"}
     assert silent == the_jobs_own | consequences | only_in_logs
 

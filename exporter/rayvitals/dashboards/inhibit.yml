@@ -25,7 +25,7 @@ inhibit_rules:
 
   - source_matchers: ['alertname="RayNodeLost"']
     target_matchers:
-      - alertname=~"RayvitalsDown|RayDaemonDied|RayWorkerCrashed|RayWorkerStartFailing|RayCollectiveStalled"
+      - alertname=~"RayvitalsDown|RayDaemonDied|RayWorkerCrashed|RayWorkerStartFailing|RayCollective(Stalled|Hung)"
     equal: [ray_io_cluster, SessionName, ip]
 
   - source_matchers: ['alertname="RayContainerOOMKilled"']
@@ -34,23 +34,23 @@ inhibit_rules:
 
   # The other ranks wait for the one that died.
   - source_matchers: ['alertname=~"RayCollectiveCrashed|RayWorkerCrashLoop"']
-    target_matchers: ['alertname="RayCollectiveStalled"']
+    target_matchers: ['alertname=~"RayCollectiveStalled|RayCollectiveHung"']
     equal: [ray_io_cluster, SessionName, ip, ray_job]
 
   - source_matchers: ['alertname=~"RayCollectiveCrashed|RayDeviceHardwareFault|RayWorkerCrashLoop"', 'ray_job=""']
-    target_matchers: ['alertname="RayCollectiveStalled"']
+    target_matchers: ['alertname=~"RayCollectiveStalled|RayCollectiveHung"']
     equal: [ray_io_cluster, SessionName, ip]
 
   # Then they give up, on whichever node they run.
-  - source_matchers: ['alertname=~"RayCollectiveCrashed|RayCollectiveStalled"']
+  - source_matchers: ['alertname=~"RayCollectiveCrashed|RayCollectiveStalled|RayCollectiveHung"']
     target_matchers: ['alertname="RayCollectiveSetupFailed"']
     equal: [ray_io_cluster, SessionName, ray_job]
 
   # Where either alert names no job, the session is all that joins them.
-  - source_matchers: ['alertname=~"RayCollectiveCrashed|RayCollectiveStalled|RayNodeLost"', 'ray_job=""']
+  - source_matchers: ['alertname=~"RayCollectiveCrashed|RayCollectiveStalled|RayCollectiveHung|RayNodeLost"', 'ray_job=""']
     target_matchers: ['alertname=~"RayCollectiveSetupFailed|RayCollectiveSetupSlow"']
     equal: [ray_io_cluster, SessionName]
 
-  - source_matchers: ['alertname=~"RayCollectiveCrashed|RayCollectiveStalled"']
+  - source_matchers: ['alertname=~"RayCollectiveCrashed|RayCollectiveStalled|RayCollectiveHung"']
     target_matchers: ['alertname=~"RayCollectiveSetupFailed|RayCollectiveSetupSlow"', 'ray_job=""']
     equal: [ray_io_cluster, SessionName]

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from rayvitals.causes import Cause, Certainty, Role
-from rayvitals.diagnosis.identifiers import digest
+from rayvitals.diagnosis.identifiers import digest, group_trace_id
 from rayvitals.diagnosis.late_rank import Hang, Link, Member, Rank
 from rayvitals.incident import Evidence, Incident
 from rayvitals.rank_pause import Activity, GroupProgress
@@ -138,7 +138,7 @@ def _all_blocked(hang: Hang) -> tuple[Incident, Rank | None]:
 
 def _about_no_rank(hang: Hang, summary: str, evidence: list[Evidence]) -> Incident:
     first = _incident(hang.blocked[0].rank, hang.world, summary, evidence)
-    root = replace(first, id=digest(first.id, length=16), pid=None, worker_id=None, rank=None, trace_id=None)
+    root = replace(first, id=digest(first.id, length=16), pid=None, worker_id=None, rank=None)
     if len({member.rank.pause.where for member in hang.blocked}) > 1:
         root = replace(root, where=None)
     is_on_one_node = len({member.rank.node for member in hang.blocked}) == 1
@@ -172,7 +172,7 @@ def _incident(rank: Rank, world: str, summary: str, evidence: list[Evidence]) ->
         where=pause.where,
         group=world,
         rank=_number(rank, world),
-        trace_id=process.life_id,
+        trace_id=group_trace_id(world),
         summary=summary,
         advice=Cause.COLLECTIVE_HANG.advice,
         evidence=tuple(evidence),

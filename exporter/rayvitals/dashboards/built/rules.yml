@@ -33,9 +33,9 @@ groups:
   - record: node_cause:rayvitals_root_incidents:total
     expr: sum by (ray_io_cluster, SessionName, ip, cause) (rayvitals_incidents_total{role="root"} > 0 or -rayvitals_quiet_incidents_total)
   - record: node_cause:rayvitals_crash_loop:increase10m
-    expr: ((last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_hang|collective_peer_lost|collective_stalled|dependency_broken|health_check_failed|node_lost|object_lost|ray_start_failed|unschedulable|worker_stalled"}[10m])
-      - last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_hang|collective_peer_lost|collective_stalled|dependency_broken|health_check_failed|node_lost|object_lost|ray_start_failed|unschedulable|worker_stalled"}[15m]
-      offset 10m) >= 0 or last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_hang|collective_peer_lost|collective_stalled|dependency_broken|health_check_failed|node_lost|object_lost|ray_start_failed|unschedulable|worker_stalled"}[10m]))
+    expr: ((last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_stalled|dependency_broken|health_check_failed|node_lost|object_lost|ray_start_failed|unschedulable|worker_stalled"}[10m])
+      - last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_stalled|dependency_broken|health_check_failed|node_lost|object_lost|ray_start_failed|unschedulable|worker_stalled"}[15m]
+      offset 10m) >= 0 or last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_stalled|dependency_broken|health_check_failed|node_lost|object_lost|ray_start_failed|unschedulable|worker_stalled"}[10m]))
       >= 5 and changes(node_cause:rayvitals_root_incidents:total[10m]) >= 2) * on (ray_io_cluster, SessionName,
       ip, cause) group_right () (node_cause:rayvitals_root_incident:timestamp > bool 0)
   - record: session_host:rayvitals_device_init_failures:increase30m
@@ -108,6 +108,56 @@ groups:
     expr: time() - min by (ray_io_cluster, SessionName, group) (rayvitals_collective_waiting_since_timestamp_seconds
       <= on (ray_io_cluster, SessionName, ip, instance) group_left () max by (ray_io_cluster, SessionName, ip, instance)
       (rayvitals_last_incident_timestamp_seconds{role="root", cause="collective_stalled"}))
+  - record: rank:rayvitals_collective_late:info
+    expr: group without (world, world_rank, job, instance, namespace, pod, container, endpoint, service) (label_replace(label_replace(group
+      without (group, state, peer) (((rayvitals_collective_calls{state=~"idle"} < on (ray_io_cluster, SessionName,
+      group) group_left () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_calls{state=~"blocked|waiting",
+      peer="none"}) or rayvitals_collective_calls{state=~"stopped"} <= on (ray_io_cluster, SessionName, group) group_left
+      () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_calls{state=~"blocked|waiting", peer="none"})
+      or rayvitals_collective_calls{state=~"idle|stopped"} and on (ray_io_cluster, SessionName, group, world_rank)
+      label_replace(rayvitals_collective_calls{state=~"blocked|waiting"}, "world_rank", "$1", "peer", "(.*)")) or
+      on (ray_io_cluster, SessionName, world) (rayvitals_collective_calls{state=~"silent|stopped"} and on (ray_io_cluster,
+      SessionName, group) rayvitals_collective_calls{state=~"blocked|waiting"} and on (ray_io_cluster, SessionName,
+      group) (count by (ray_io_cluster, SessionName, group, world) (group by (ray_io_cluster, SessionName, group,
+      world, world_rank) (rayvitals_collective_calls{state=~"blocked|waiting|idle|silent|stopped"})) == on (ray_io_cluster,
+      SessionName, group) group_left () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_world_size)))
+      or on (ray_io_cluster, SessionName, world) (rayvitals_collective_calls{state=~"idle"} and on (ray_io_cluster,
+      SessionName, group) rayvitals_collective_calls{state=~"blocked", peer=~"none|unknown"} and on (ray_io_cluster,
+      SessionName, group) (count by (ray_io_cluster, SessionName, group, world) (group by (ray_io_cluster, SessionName,
+      group, world, world_rank) (rayvitals_collective_calls{state=~"blocked|waiting|idle|silent|stopped"})) == on
+      (ray_io_cluster, SessionName, group) group_left () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_world_size))))),
+      "group", "$1", "world", "(.*)"), "rank", "$1", "world_rank", "(.*)") * on (ray_io_cluster, SessionName, ip)
+      group_left (host) topk by (ray_io_cluster, SessionName, ip) (1, target:rayvitals_host:info) or on (ray_io_cluster,
+      SessionName, ip) label_replace(label_replace(group without (group, state, peer) (((rayvitals_collective_calls{state=~"idle"}
+      < on (ray_io_cluster, SessionName, group) group_left () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_calls{state=~"blocked|waiting",
+      peer="none"}) or rayvitals_collective_calls{state=~"stopped"} <= on (ray_io_cluster, SessionName, group) group_left
+      () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_calls{state=~"blocked|waiting", peer="none"})
+      or rayvitals_collective_calls{state=~"idle|stopped"} and on (ray_io_cluster, SessionName, group, world_rank)
+      label_replace(rayvitals_collective_calls{state=~"blocked|waiting"}, "world_rank", "$1", "peer", "(.*)")) or
+      on (ray_io_cluster, SessionName, world) (rayvitals_collective_calls{state=~"silent|stopped"} and on (ray_io_cluster,
+      SessionName, group) rayvitals_collective_calls{state=~"blocked|waiting"} and on (ray_io_cluster, SessionName,
+      group) (count by (ray_io_cluster, SessionName, group, world) (group by (ray_io_cluster, SessionName, group,
+      world, world_rank) (rayvitals_collective_calls{state=~"blocked|waiting|idle|silent|stopped"})) == on (ray_io_cluster,
+      SessionName, group) group_left () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_world_size)))
+      or on (ray_io_cluster, SessionName, world) (rayvitals_collective_calls{state=~"idle"} and on (ray_io_cluster,
+      SessionName, group) rayvitals_collective_calls{state=~"blocked", peer=~"none|unknown"} and on (ray_io_cluster,
+      SessionName, group) (count by (ray_io_cluster, SessionName, group, world) (group by (ray_io_cluster, SessionName,
+      group, world, world_rank) (rayvitals_collective_calls{state=~"blocked|waiting|idle|silent|stopped"})) == on
+      (ray_io_cluster, SessionName, group) group_left () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_world_size))))),
+      "group", "$1", "world", "(.*)"), "rank", "$1", "world_rank", "(.*)"))
+  - record: group:rayvitals_collective_all_blocked:info
+    expr: group without (world) (label_replace(label_replace(group without (group, ip, world_rank, state, peer,
+      where, job, instance, namespace, pod, container, endpoint, service)(rayvitals_collective_calls{state=~"blocked"}
+      and on (ray_io_cluster, SessionName, world) (count by (ray_io_cluster, SessionName, group, world) (group by
+      (ray_io_cluster, SessionName, group, world, world_rank) (rayvitals_collective_calls{state=~"blocked|blocked_in_subgroup"}))
+      == on (ray_io_cluster, SessionName, group) group_left () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_world_size))),
+      "group", "$1", "world", "(.*)"), "rank", "$1", "world_rank", "(.*)")) unless on (ray_io_cluster, SessionName,
+      group) rank:rayvitals_collective_late:info
+  - record: group:rayvitals_collective_blocked:seconds
+    expr: max by (ray_io_cluster, SessionName, group) (label_replace(time() - min by (ray_io_cluster, SessionName,
+      world) (rayvitals_collective_blocked_since_timestamp_seconds * on (ray_io_cluster, SessionName, group) group_left
+      (world) group by (ray_io_cluster, SessionName, group, world) (rayvitals_collective_calls{state=~"blocked|waiting"})),
+      "group", "$1", "world", "(.*)"))
   - record: node_phase:rayvitals_collective_setup_seconds:mean10m
     expr: sum by (ray_io_cluster, SessionName, ip, backend, phase) ((last_over_time(rayvitals_collective_setup_seconds_sum{outcome="ok"}[10m])
       - last_over_time(rayvitals_collective_setup_seconds_sum{outcome="ok"}[15m] offset 10m) >= 0 or last_over_time(rayvitals_collective_setup_seconds_sum{outcome="ok"}[10m])))
@@ -202,6 +252,33 @@ groups:
       runbook_url: docs/runbooks.md#raycollectivestalled
       report_url: http://localhost:8265/#/logs{{ with printf `topk(1, incident:rayvitals_failure:timestamp{cause="collective_stalled",
         SessionName=%q, ray_job=%q, origin_ip=""}) or on () topk(1, incident:rayvitals_failure:timestamp{cause="collective_stalled",
+        SessionName=%q, ray_job=%q})` $labels.SessionName $labels.ray_job $labels.SessionName $labels.ray_job |
+        query }}{{ with first . }}/viewer?nodeId={{ .Labels.node_id | urlquery }}&fileName=rayvitals%2Fincident-{{
+        .Labels.incident | urlquery }}.txt{{ end }}{{ end }}
+  - alert: RayCollectiveHung
+    expr: (rank:rayvitals_collective_late:info or group:rayvitals_collective_all_blocked:info) * on (ray_io_cluster,
+      SessionName, group) group_left () group:rayvitals_collective_blocked:seconds
+    labels:
+      severity: critical
+      cause: collective_hang
+    annotations:
+      summary: 'Group {{ $labels.group }} has been blocked for {{ $value | humanizeDuration }} {{- if $labels.rank
+        }} on rank {{ $labels.rank }} on {{ with $labels.host }}{{ . }} ({{ $labels.ip }}){{ else }}{{ $labels.ip
+        }}{{ end }}, which is not working. {{- else }} with no rank missing: the ranks are in different collectives,
+        or a link is down.{{ end }}{{ $found := $labels }}{{ with printf `topk(1, incident:rayvitals_failure:timestamp{cause="collective_hang",
+        SessionName=%q, ray_job=%q, origin_ip=""}) or on () topk(1, incident:rayvitals_failure:timestamp{cause="collective_hang",
+        SessionName=%q, ray_job=%q})` $labels.SessionName $labels.ray_job $labels.SessionName $labels.ray_job |
+        query }}{{ with first . }}{{ $found = .Labels }}{{ end }}{{ end }} {{- with $found.ray_job }} Job {{ . }}.{{
+        end }}{{ with $found.workload }} Workload {{ . }}.{{ end }} {{- with $found.signal }} Signal {{ . }}.{{
+        end }}{{ with $found.where }} At {{ . }}.{{ end }} Run: rayvitals explain --cluster{{ if match `^[\pL\pN_][\pL\pN_.:@/+,=-]*$`
+        $found.ray_job }} --job {{ $found.ray_job }} {{- else if match `^[0-9a-f]+$` $found.job_id }} --job {{ $found.job_id
+        }}{{ end }}'
+      dashboard_url: http://localhost:3000/d/rayvitals-collectives?from=now-1h&to=now{{ with $labels.ray_io_cluster
+        }}&var-Cluster={{ . | urlquery }}{{ end }}{{ with $labels.SessionName }}&var-SessionName={{ . | urlquery
+        }}{{ end }}{{ with $labels.ip }}&var-Node={{ . | urlquery }}{{ end }}
+      runbook_url: docs/runbooks.md#raycollectivehung
+      report_url: http://localhost:8265/#/logs{{ with printf `topk(1, incident:rayvitals_failure:timestamp{cause="collective_hang",
+        SessionName=%q, ray_job=%q, origin_ip=""}) or on () topk(1, incident:rayvitals_failure:timestamp{cause="collective_hang",
         SessionName=%q, ray_job=%q})` $labels.SessionName $labels.ray_job $labels.SessionName $labels.ray_job |
         query }}{{ with first . }}/viewer?nodeId={{ .Labels.node_id | urlquery }}&fileName=rayvitals%2Fincident-{{
         .Labels.incident | urlquery }}.txt{{ end }}{{ end }}

@@ -8,6 +8,7 @@ from rayvitals.events import Event, IncidentReported, RankChanged
 from rayvitals.node import Node
 from rayvitals.sinks.metrics.sink import Metrics
 from rayvitals.sinks.otel.group_traces import GroupTraces
+from rayvitals.sinks.otel.hang_spans import hang_span
 from rayvitals.sinks.otel.records import Span, worker_span
 from rayvitals.sinks.otel.settings import Destination, read_destinations, read_sampled_share
 from rayvitals.sinks.repeats import Repeats
@@ -59,6 +60,7 @@ class OtelSink(Sink):
 
     def handle(self, events: Sequence[Event]) -> None:
         now = time.monotonic()
+        self._put_spans(filter(None, map(hang_span, events)))
         for event in events:
             if isinstance(event, IncidentReported):
                 self._put_logs(self._repeats.admit(event, now))
