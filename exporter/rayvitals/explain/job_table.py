@@ -41,7 +41,7 @@ def job_table(jobs: Sequence[Job]) -> list[list[str]]:
         "TIME (UTC)": [_time(job) for job in jobs],
         "OUTCOME": [str(job.status) for job in jobs],
         "ROOT": [_root(job) for job in jobs],
-        "WORKLOAD": [(job.root and job.root.workload) or "" for job in jobs],
+        "WORKLOAD": [_workload(job) for job in jobs],
         "LABELS": [listed_labels(job.labels) for job in jobs],
     }
     filled = ([heading, *cells] for heading, cells in columns.items() if any(cells))
@@ -50,6 +50,12 @@ def job_table(jobs: Sequence[Job]) -> list[list[str]]:
 
 def _time(job: Job) -> str:
     return (iso_time(job.time) or "")[:19].replace("T", " ")
+
+
+def _workload(job: Job) -> str:
+    """Ray's own id says little, so a job that has no other shows its script."""
+    script = None if job.submission_id else job.name
+    return ", ".join(filter(None, (script, job.root and job.root.workload)))
 
 
 def _root(job: Job) -> str:

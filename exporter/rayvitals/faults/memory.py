@@ -41,9 +41,7 @@ class FeatureCache:
 
     def load_model(self, size: int, seconds: float) -> None:
         with open("/dev/zero", "rb") as file:
-            for _ in _steps(0, seconds * 0.8):
-                self._kept.append(file.read(int(size * STEP_SECONDS / (seconds * 0.8))))
-        time.sleep(seconds * 0.2)
+            self._kept.extend(file.read(len(block)) for block in _steps(size, seconds))
 
     def sawtooth(self, size: int, seconds: float) -> None:
         for _ in range(6):

@@ -162,3 +162,20 @@ def test_an_incident_takes_its_owner_from_the_jobs_record_on_another_node():
     head = Journal(1).job("train", "running", labels={"team": "ads"})
     [incident] = report_of(head, Journal(2).incident("crash", Cause.NATIVE_CRASH)).incidents
     assert (incident.submission_id, incident.labels) == ("train", {"team": "ads"})
+
+
+@pytest.mark.parametrize(("at", "root"), [(5, "later"), (130, "driver")])
+@pytest.mark.parametrize("node", [1, 2])
+@pytest.mark.parametrize(
+    ("cause", "fields"),
+    [(Cause.NODE_LOST, {"component": Component.RAYLET, "job_id": None}), (Cause.NATIVE_CRASH, {"pid": 9})],
+)
+def test_what_happened_after_a_job_had_failed_is_not_its_root(at, root, node, cause, fields):
+    head = ended_by("OwnerDiedError", Cause.OBJECT_LOST, origin=Origin(node=f"192.0.2.{node}"))
+    assert report_of(head, Journal(node).incident("later", cause, at, **fields)).jobs[0].root.id == root
+
+
+def test_a_failure_without_details_is_not_put_down_to_the_later_loss_of_its_node():
+    head = Journal(1).job("train", "failed", 10)
+    head.incident("later", Cause.NODE_LOST, 130, component=Component.RAYLET, job_id=None)
+    assert report_of(head).jobs[0].cause == "unknown"

@@ -68,3 +68,9 @@ def test_a_report_waits_for_a_folder_that_cannot_be_written(node, tmp_path):
     (tmp_path / "logs/rayvitals").unlink()
     sink.close(30)
     assert [file.name for file in tmp_path.rglob("incident-*")] == ["incident-i1.txt"]
+
+
+def test_a_cascade_sends_the_reader_to_its_root(written):
+    [text] = written(report(caused_by="first")).values()
+    assert "incident-first.txt" in text
+    assert "Read the stack." not in text

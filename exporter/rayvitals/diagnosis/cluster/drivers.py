@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from rayvitals.causes import Cause, Component, Kind, Role
@@ -17,6 +17,8 @@ _DEATH = re.compile(r"\b(?:Actor(?:Died|Unavailable)|RayActor|WorkerCrashed|Owne
 _GAVE_UP = re.compile(r"\b(?:TrainingFailed|WorkerGroup|Tune)Error\b|Deploying application \S+ failed")
 _TIMEOUT = re.compile(r"TimeoutError\b")
 _EXCEPTION = re.compile(r"\b[A-Z]\w*(?:Error|Exception)\b(?:: [^\n]{1,80})?")
+#: How much later than its effect a cause may be dated. Another node's loss is seen late.
+LATER_ON_THIS_NODE, LATER_ON_ANOTHER = 2.0, 60.0
 
 
 def link_drivers(graph: IncidentGraph, jobs: JobIndex) -> None:
@@ -33,7 +35,7 @@ def link_drivers(graph: IncidentGraph, jobs: JobIndex) -> None:
         if driver.recovered or graph.find(driver.caused_by):
             continue
         job = jobs.key_of(driver)
-        own = by_job.get(job, []) if job else []
+        own = _before(driver, by_job.get(job, []) if job else [])
         source = _named(driver, driver.origin, by_process) if driver.origin else None
         if source:
             graph.learn_cause(source, driver if driver.cause is not Cause.APPLICATION_ERROR else source)
@@ -49,6 +51,18 @@ def is_node_down(incident: Incident) -> bool:
     return is_down and not incident.recovered
 
 
+def may_have_caused(incident: Incident, time: float | None, node_id: str | None) -> bool:
+    """Whether it began early enough to explain what happened at that time on that node."""
+    later = LATER_ON_THIS_NODE if incident.node_id == node_id else LATER_ON_ANOTHER
+    return incident.time is None or time is None or incident.time <= time + later
+
+
+def _before(driver: Incident, candidates: Iterable[Incident]) -> list[Incident]:
+    return [
+        each for each in candidates if may_have_caused(each, driver.last_time or driver.time, driver.node_id)
+    ]
+
+
 def _named(
     driver: Incident, origin: Origin, by_process: dict[tuple[str | None, object], list[Incident]]
 ) -> Incident | None:
@@ -60,8 +74,9 @@ def _named(
     if same := _same_error(driver, its):
         return same
     if _is_of_a_death(driver):
-        deaths = [each for each in its if _is_death(each)]
-        return _latest(deaths or by_process.get((driver.session, origin.node or ""), []))
+        deaths = _before(driver, filter(_is_death, its))
+        return _latest(deaths or _before(driver, by_process.get((driver.session, origin.node or ""), ())))
+    its = _before(driver, its)
     return _latest([each for each in its if each.cause is driver.cause] or its)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from rayvitals.causes import Cause, Component, JobStatus, Role
-from rayvitals.diagnosis.cluster.drivers import is_node_down
+from rayvitals.diagnosis.cluster.drivers import is_node_down, may_have_caused
 from rayvitals.diagnosis.cluster.group import Group
 from rayvitals.diagnosis.cluster.history import JobRecord
 from rayvitals.diagnosis.cluster.incident_graph import IncidentGraph, groups_of
@@ -32,7 +32,7 @@ def add_endings(graph: IncidentGraph, jobs: JobIndex) -> dict[JobKey, str]:
         ending = (
             graph.find(record.change.incident_id)
             or next(iter(best_first(each for each in drivers if not each.recovered)), None)
-            or _node_down(records, nodes_down)
+            or _node_down(records, nodes_down, by=record.change.time)
             or _stand_in(key, record)
         )
         graph.update(replace(ending, recovered=False))
@@ -129,9 +129,12 @@ def _nodes_down(incidents: Iterable[Incident]) -> dict[str, Incident]:
     return {each.node_id: each for each in incidents if each.node_id and is_node_down(each)}
 
 
-def _node_down(records: Sequence[JobRecord], nodes_down: Mapping[str, Incident]) -> Incident | None:
-    """The loss of the node on which the job's driver ran."""
-    return next(filter(None, (nodes_down.get(record.node.node_id) for record in records)), None)
+def _node_down(
+    records: Sequence[JobRecord], nodes_down: Mapping[str, Incident], by: float | None = None
+) -> Incident | None:
+    """The loss of the node on which the job's driver ran, unless that came after the given time."""
+    losses = filter(None, (nodes_down.get(record.node.node_id) for record in records))
+    return next((loss for loss in losses if may_have_caused(loss, by, None)), None)
 
 
 def _stand_in(key: JobKey, record: JobRecord) -> Incident:

@@ -104,11 +104,12 @@ def report_text(node: Node, incident: Incident, job_status: JobStatus | None = N
     job = incident.submission_id or incident.job_id
     if job_status is JobStatus.SUCCEEDED:
         incident = replace(incident, recovered=True)
+    if incident.caused_by:
+        advice = f"Start with what it followed from: {PREFIX}{incident.caused_by}{SUFFIX} in this folder."
+        incident = replace(incident, advice=advice)
     title = "Incident" if incident.role is Role.ROOT else "Followed from another failure"
     lines = [text for _, text in in_full(masked(incident), title)]
     lines.append("")
-    if incident.caused_by:
-        lines.append(f"It followed from {PREFIX}{incident.caused_by}{SUFFIX}, in this folder.")
     if job_status:
         lines.append(f"The job has ended since, with the outcome: {job_status}.")
     elif incident.may_be_handled and not incident.recovered:
