@@ -260,6 +260,16 @@ alerts:
     expr: <<incident(alert)>>
     summary: "A process on <<where>> ran out of memory: {{ $labels.cause }}."
 
+  # The agent exports the gauge only while the growth is steady, and names the grower.
+  RayMemoryRunningOut:
+    severity: warning
+    board: node
+    for: 30s
+    expr: <<named("min without (" ~ scrape_labels ~ ") (rayvitals_memory_exhaustion_seconds < 1800)")>>
+    summary: >-
+      Memory on <<where>> will run out in {{ $value | humanizeDuration }}, because {{ $labels.grower }} keeps growing.
+      {{- with $labels.ray_job }} Job {{ . }}.{{ end }}
+
   RayWorkerStartFailing:
     severity: warning
     board: node

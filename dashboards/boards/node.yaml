@@ -41,6 +41,27 @@
           series:
             mean: <<step_mean("rayvitals_worker_start_seconds", "", chosen)>>
       - churn
+      - section: Memory
+      - chart:
+          title: Time until memory runs out
+          description: Shown only while a node's memory grows steadily towards its limit, by what grows most.
+          unit: s
+          quiet: true
+          series:
+            "{{grower}} on {{ip}}": >-
+              bottomk(10, min by (grower, ip) (
+                min_over_time(rayvitals_memory_exhaustion_seconds{<<chosen>>}<<step_ahead>>)))
+      - listing:
+          title: What grew
+          description: What grew steadily in this time range, the limit that it was heading for, and the least time that was left.
+          ascending: true
+          labels: [grower, ray_job, memory_limit, ip]
+          values:
+            Time left:
+              unit: s
+              query: >-
+                bottomk(100, min by (grower, ray_job, memory_limit, ip) (
+                  min_over_time(rayvitals_memory_exhaustion_seconds{<<chosen>>}[$__range])))
       - section: Signals and daemons
       - listing:
           title: Signals and their senders

@@ -9,12 +9,14 @@ from tests.harness.boards import panel_targets
 from tests.harness.cluster import ROOT, Cluster
 from tests.harness.two_nodes import HEAD_IP, OTHER_IP, SecondHost
 
-#: This story has no real device, one set of versions and no flood. The simulated cluster fills these.
+#: This story has no real device, flood or leak, and one set of versions. The simulated cluster fills these.
 NOTHING_TO_SHOW = (
     "Device errors by code",
     "Nodes with faulty devices",
     "Nodes with a rare version",
     "Records dropped",
+    "Time until memory runs out",
+    "What grew",
     # test_hangs.py fills these.
     "Blocked ranks",
     "Ranks in a long collective",

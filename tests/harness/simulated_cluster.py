@@ -20,6 +20,7 @@ from rayvitals.causes import (
     Vendor,
 )
 from rayvitals.incident import Incident
+from rayvitals.memory import LimitKind
 from rayvitals.node import Node
 from rayvitals.rank_pause import Activity, GroupProgress, RankPause
 from rayvitals.sinks.metrics.sink import Metrics
@@ -136,6 +137,10 @@ def _trouble(kind, scrape, now):
         yield from _failure(now, Cause.COLLECTIVE_CRASH)
     if kind == "healthy" and scrape == 204:
         yield _incident(now, Cause.COLLECTIVE_PEER_LOST, Role.CASCADE)
+    if kind == "faulty" and scrape > 120:
+        left = (SCRAPES + 30 - scrape) * SCRAPE_SECONDS
+        grower = {"grower": "FeatureCache", "job": "train-_HOST"}
+        yield ev.MemoryForecast(time=now, seconds=left, limit_kind=LimitKind.RAY_THRESHOLD, **grower)
     if kind == "faulty" and scrape == 150:
         yield ev.DeviceErrorCounted(time=now, vendor=Vendor.NVIDIA, device="3", code="79")
         yield ev.DevicesCounted(

@@ -54,6 +54,10 @@ def signalled(sender, signal="SIGINT"):
     return series("signals_received_total", born(1), signal=signal, component="raylet", sender=sender)
 
 
+def exhaustion(values):
+    return series("memory_exhaustion_seconds", values, grower="Cache", memory_limit="cgroup", **OF_A)
+
+
 def container(metric, values, **labels):
     return foreign(
         f"kube_pod_container_status_{metric}", values, namespace="n", pod="p", container="c", **labels
@@ -426,6 +430,14 @@ CASES = {
         f"A process on node-a ({A}) was interrupted. SIGINT, sender: external.",
         {**ON_A, "cause": "interrupted"},
     ),
+    "a leak that will fill the node in ten minutes": Case(
+        NODES + exhaustion(born(600)),
+        ["RayMemoryRunningOut"],
+        f"Memory on node-a ({A}) will run out in 10m 0s, because Cache keeps growing. Job train-a.",
+        {**ON_A, **OF_A, "grower": "Cache", "memory_limit": "cgroup"},
+    ),
+    "growth with hours to go": Case(NODES + exhaustion(born(7200))),
+    "growth that has only just been seen": Case(NODES + exhaustion(born(600)), minute=T),
     "a container killed whole": Case(
         node(values="1x59 stale", namespace="n", pod="p")
         + container("terminated_reason", born(1), reason="OOMKilled"),
@@ -456,7 +468,12 @@ def expected_alert(case):
     variables = {"var-SessionName": case.labels.get("SessionName"), "var-Node": case.labels.get("ip")}
     query = urlencode({name: value for name, value in variables.items() if value})
     notes = {"summary": case.summary, "dashboard_url": f"{board}&{query}".rstrip("&")}
-    if case.fires[0] not in ("RayCollectiveSetupSlow", "RayVersionDrift", "RayvitalsDown"):
+    if case.fires[0] not in (
+        "RayCollectiveSetupSlow",
+        "RayMemoryRunningOut",
+        "RayVersionDrift",
+        "RayvitalsDown",
+    ):
         notes["summary"] += " Run: rayvitals explain --cluster" + (f" --job {case.job}" if case.job else "")
     if "report_url" in rule["annotations"]:
         notes["report_url"] = "http://localhost:8265/#/logs"

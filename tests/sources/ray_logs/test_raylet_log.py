@@ -123,6 +123,16 @@ def test_the_memory_monitor_names_only_its_victim_with_usage_and_the_biggest_pro
     (fact,) = told(line(MEMORY_KILLS[version], as_json=as_json))
     assert (fact.pid, fact.cause) == (100, Cause.RAY_OOM_KILL)
     assert all(part in fact.text for part in ("7.70GB / 8.00GB", "ray::f"))
+    assert fact.memory == int(5.04 * 2**30)
+
+
+@pytest.mark.parametrize(
+    ("name", "share"), [("ThresholdMemoryMonitor", "95.000000% of"), ("MemoryMonitor", "0.95")]
+)
+def test_the_memory_monitors_threshold_is_read_from_its_first_line(name, share):
+    said = f"{name} initialized with usage threshold at 950 bytes ({share} system memory), "
+    (fact,) = told(line(said + "total system memory bytes: 1000"))
+    assert (fact.threshold, fact.total) == (950, 1000)
 
 
 @pytest.mark.parametrize(("request_", "on_purpose"), [("None", False), ("reason: PREEMPTION", True)])

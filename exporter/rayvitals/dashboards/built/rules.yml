@@ -482,6 +482,22 @@ groups:
         ip=%q, ray_job=%q, cause=%q})` $labels.SessionName $labels.ip $labels.ray_job $labels.cause $labels.SessionName
         $labels.ip $labels.ray_job $labels.cause | query }}{{ with first . }}/viewer?nodeId={{ .Labels.node_id |
         urlquery }}&fileName=rayvitals%2Fincident-{{ .Labels.incident | urlquery }}.txt{{ end }}{{ end }}
+  - alert: RayMemoryRunningOut
+    expr: min without (job, instance, namespace, pod, container, endpoint, service) (rayvitals_memory_exhaustion_seconds
+      < 1800) * on (ray_io_cluster, SessionName, ip) group_left (host) topk by (ray_io_cluster, SessionName, ip)
+      (1, target:rayvitals_host:info) or on (ray_io_cluster, SessionName, ip) min without (job, instance, namespace,
+      pod, container, endpoint, service) (rayvitals_memory_exhaustion_seconds < 1800)
+    for: 30s
+    labels:
+      severity: warning
+    annotations:
+      summary: Memory on {{ with $labels.host }}{{ . }} ({{ $labels.ip }}){{ else }}{{ $labels.ip }}{{ end }} will
+        run out in {{ $value | humanizeDuration }}, because {{ $labels.grower }} keeps growing. {{- with $labels.ray_job
+        }} Job {{ . }}.{{ end }}
+      dashboard_url: http://localhost:3000/d/rayvitals-node?from=now-1h&to=now{{ with $labels.ray_io_cluster }}&var-Cluster={{
+        . | urlquery }}{{ end }}{{ with $labels.SessionName }}&var-SessionName={{ . | urlquery }}{{ end }}{{ with
+        $labels.ip }}&var-Node={{ . | urlquery }}{{ end }}
+      runbook_url: docs/runbooks.md#raymemoryrunningout
   - alert: RayWorkerStartFailing
     expr: job_cause:rayvitals_root_incident:timestamp{cause=~"runtime_env_failed|version_mismatch|worker_start_failed"}
     labels:
