@@ -25,6 +25,9 @@ spec:
             env:
               - name: RAYVITALS_NODE_NAME
                 valueFrom: {fieldRef: {fieldPath: spec.nodeName}}
+              # Optional: lets the head's agent ask the GCS for pending work.
+              - name: RAY_AUTH_TOKEN
+                valueFrom: {secretKeyRef: {name: ray-token, key: auth_token, optional: true}}
             # No probes: a sidecar that is not ready would make Ray's pod not ready.
             ports:
               - {name: rayvitals, containerPort: 9478}

@@ -436,6 +436,18 @@ class Phase(Label):
     MODEL_WRAP = "model_wrap"
 
 
+class PendingReason(Label):
+    """Why work cannot be placed."""
+
+    NO_SUCH_RESOURCE = "no_such_resource"
+    NO_SUCH_LABEL = "no_such_label"
+    NO_SUCH_ADDRESS = "no_such_address"
+    TOO_BIG = "too_big"
+    TOO_FEW_NODES = "too_few_nodes"
+    FRAGMENTED = "fragmented"
+    HELD = "held"
+
+
 class SourceState(Label):
     OK = "ok"
     UNAVAILABLE = "unavailable"

@@ -10,6 +10,7 @@ from rayvitals.causes import (
     DeviceState,
     JobStatus,
     Label,
+    PendingReason,
     Phase,
     Routine,
     SenderKind,
@@ -223,6 +224,15 @@ class MemoryFilled(Event):
     #: Who holds it, in sentences and as a list.
     summary: str = ""
     table: str = ""
+
+
+class PendingChanged(Event):
+    """Work was found to be unschedulable, its reason changed, or it is no longer `waiting`."""
+
+    incident: Incident
+    reason: PendingReason
+    since: float
+    waiting: bool
 
 
 class NodeLost(Event):

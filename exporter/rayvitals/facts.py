@@ -10,6 +10,7 @@ from rayvitals.causes import (
     DeviceState,
     JobStatus,
     Label,
+    PendingReason,
     Phase,
     Routine,
     SourceState,
@@ -164,6 +165,27 @@ class Owner:
     job_id: str | None = None
     submission_id: str | None = None
     labels: dict[str, str] = field(default_factory=dict, hash=False)
+
+
+class WorkStuck(Fact):
+    """A job's request has waited past the threshold and does not fit. It is repeated while that lasts."""
+
+    key: str
+    since: float
+    reason: PendingReason
+    #: False if only Ray's own word shows that it cannot fit.
+    proven: bool
+    owner: Owner
+    workload: str | None
+    summary: str
+    evidence: tuple[str, ...]
+
+
+class WorkLeftQueue(Fact):
+    """The work of an earlier WorkStuck was placed or withdrawn, or its queue moves again."""
+
+    key: str
+    with_its_job: bool
 
 
 class Owned(ProcessFact):

@@ -58,3 +58,10 @@ def test_a_submitted_drivers_crash_is_told_in_its_own_jobs_log(say, tmp_path):
     (tmp_path / "job-driver-a.log").touch()
     said = say(component=Component.DRIVER, submission_id="a")
     assert said == {"job-driver-a.log": "rayvitals: killed: It died."}
+
+
+def test_pending_work_is_told_in_its_jobs_log_or_else_to_every_driver(say, tmp_path):
+    pending = {"cause": Cause.UNSCHEDULABLE, "component": Component.NODE, "pid": None}
+    (tmp_path / "job-driver-a.log").touch()
+    assert say(**pending, submission_id="a").keys() == {"job-driver-a.log"}
+    assert say(**pending, submission_id="on-another-node").keys() == {"job-driver-a.log", "raylet.err"}

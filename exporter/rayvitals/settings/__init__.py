@@ -9,12 +9,14 @@ from rayvitals.settings.sources import SourceName
 
 DEFAULT_STALL_SECONDS = 60.0
 DEFAULT_HANG_SECONDS = 120.0
+DEFAULT_PENDING_SECONDS = 120.0
 
 MOST_JOB_LABELS = 8
 #: Our own series and alerts, Ray, and Prometheus already use these labels.
 TAKEN_LABELS = (
     *("incident", "cause", "role", "ray_job", "job_id", "workload", "rank", "signal", "where", "state"),
     *("ended_job", "origin_ip", "node_id", "ip", "host", "status", "group", "phase", "SessionName"),
+    "reason",
     *("job", "instance", "alertname", "alertstate", "severity"),
 )
 
@@ -37,6 +39,7 @@ class Settings:
     problems: tuple[str, ...] = ()
     job_labels: tuple[str, ...] = ()
     hang_seconds: float = DEFAULT_HANG_SECONDS
+    pending_seconds: float = DEFAULT_PENDING_SECONDS
     #: How long the state folder keeps a session. None is for ever.
     keep_days: float | None = None
 
@@ -79,6 +82,9 @@ def read_settings(env: Mapping[str, str]) -> Settings:
             "RAYVITALS_HANG_SECONDS", _positive, DEFAULT_HANG_SECONDS, "a number above 0", "using 120"
         ),
         keep_days=value("RAYVITALS_KEEP_DAYS", _positive, None, "a number above 0", "deleting nothing"),
+        pending_seconds=value(
+            "RAYVITALS_PENDING_SECONDS", _positive, DEFAULT_PENDING_SECONDS, "a number above 0", "using 120"
+        ),
         console=value("RAYVITALS_CONSOLE", switch, True, "0 or 1", "leaving it on"),
         job_labels=_job_labels(env.get("RAYVITALS_JOB_LABELS", ""), problems),
         problems=tuple(problems),

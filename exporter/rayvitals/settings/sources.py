@@ -26,5 +26,6 @@ class SourceName(str, Enum):
     STACKS = "stacks", "stacks"
     PROGRESS = "progress", "progress"
     MEMORY = "memory", "memory"
+    GCS = "gcs", "gcs"
     PROCESSES = "processes"
     OOM_COUNTERS = "oom_counters"

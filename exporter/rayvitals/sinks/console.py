@@ -26,7 +26,7 @@ class Console(BackgroundWriter, Sink):
     def __init__(self, logs: Folder, stderr_of: Callable[[int], str | None]) -> None:
         self._logs = logs
         self._stderr_of = stderr_of
-        self._unwritten: deque[tuple[str, str]] = deque(maxlen=BACKLOG)
+        self._unwritten: deque[tuple[tuple[str | None, ...], str]] = deque(maxlen=BACKLOG)
         super().__init__("console")
 
     def handle(self, events: Sequence[Event]) -> None:
@@ -40,21 +40,30 @@ class Console(BackgroundWriter, Sink):
         if incident.role is not Role.ROOT or incident.cause in SHOWN_BY_RAY or incident.recovered:
             return
         text = f"{incident.cause}: {incident.summary}"
-        if incident.component is not Component.DRIVER:
+        jobs_log = f"job-driver-{incident.submission_id}.log" if incident.submission_id else None
+        if incident.cause is Cause.UNSCHEDULABLE and incident.component is Component.NODE:
+            # The work has no process whose output Ray would forward, and its driver may be on another node.
+            self._say(jobs_log, text, otherwise=NODE_STDERR)
+        elif incident.component is not Component.DRIVER:
             if incident.alerts:
                 self._say(self._stderr_of(incident.pid or 0), text)
         # Only a submitted job has a log of its own. The node's would show this to other jobs.
-        elif incident.submission_id and incident.cause is not Cause.EXITED:
-            self._say(f"job-driver-{incident.submission_id}.log", text)
+        elif jobs_log and incident.cause is not Cause.EXITED:
+            self._say(jobs_log, text)
 
-    def _say(self, name: str | None, text: str) -> None:
+    def _say(self, name: str | None, text: str, otherwise: str | None = None) -> None:
         line = f"\nrayvitals: {printable(' '.join(text.split()))[:LONGEST]}\n"
-        self._unwritten.append((name or NODE_STDERR, line))
+        self._unwritten.append(((name or NODE_STDERR, otherwise), line))
         self.wake()
 
     def _write(self) -> Pause:
         while self._unwritten:
-            name, line = self._unwritten.popleft()
-            with suppress(OSError), open(self._logs.open_file(name, os.O_WRONLY | os.O_APPEND), "wb") as file:
-                file.write(line.encode())
+            names, line = self._unwritten.popleft()
+            for name in filter(None, names):
+                with (
+                    suppress(OSError),
+                    open(self._logs.open_file(name, os.O_WRONLY | os.O_APPEND), "wb") as file,
+                ):
+                    file.write(line.encode())
+                    break
         return Pause()

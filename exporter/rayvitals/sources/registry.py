@@ -20,6 +20,7 @@ from rayvitals.settings import Settings
 from rayvitals.settings.sources import SourceName
 from rayvitals.sources.devices import DeviceSource
 from rayvitals.sources.files.log_folder import LogFolder
+from rayvitals.sources.gcs.source import PendingWork
 from rayvitals.sources.kernel.log import KMSG, KernelLogSource
 from rayvitals.sources.kernel.oom_counters import OomCounters
 from rayvitals.sources.kernel.tracefs import SignalTrace, tracefs_root
@@ -145,6 +146,7 @@ REGISTRY = {
     ),
     SourceName.DEVICES: Registration(_devices),
     SourceName.KERNEL: Registration(_kernel_log),
+    SourceName.GCS: Registration(lambda c: PendingWork(c.node, c.settings, c.cursors)),
 }
 
 

@@ -159,7 +159,7 @@ class IncidentLog:
             rank=member.rank if member else None,
             phase=phase,
             device=draft.device,
-            trace_id=group_trace_id(group) if group and phase else life_id or None,
+            trace_id=group_trace_id(group) if group and phase else life_id or draft.trace_id,
             exit_code=draft.exit_code,
             signal=draft.signal,
             sender=draft.sender,

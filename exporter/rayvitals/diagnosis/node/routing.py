@@ -11,6 +11,7 @@ from rayvitals.diagnosis.node import (
     hardware,
     jobs,
     owners,
+    pending,
     printed,
     processes,
     replicas,
@@ -68,6 +69,10 @@ def route(log: IncidentLog, fact: facts.Fact) -> None:
             _report_runtime_env(log, fact)
         case facts.JobReported() if fact.node_id in (None, log.node.node_id):
             jobs.on_reported(log, fact)
+        case facts.WorkStuck():
+            pending.on_stuck(log, fact)
+        case facts.WorkLeftQueue():
+            pending.on_left(log, fact)
         case facts.ReplicaUnhealthy():
             replicas.on_unhealthy(log, fact)
 
@@ -151,9 +156,9 @@ def _follow_up(log: IncidentLog, process: ProcessRecord, fact: facts.ProcessFact
     killed_by_raylet = isinstance(fact, facts.Dismissed) and fact.cause is not None
     if log.node.raylet_pid is None and (isinstance(fact, ENDING_FACTS) or killed_by_raylet):
         processes.end(log, process, facts.ProcessEnded(time=fact.time, source=fact.source, seen=False))
-    if pending := len(process.new_signals) + len(process.symptoms):
+    if unsettled := len(process.new_signals) + len(process.symptoms):
         log.state.settle_due.setdefault(process.pid, log.now.steady + SETTLE_SECONDS)
-    if pending > PENDING:
+    if unsettled > PENDING:
         signals.settle(log, process)
         symptoms.settle(log, process)
 

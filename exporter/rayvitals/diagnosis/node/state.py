@@ -12,7 +12,7 @@ import msgspec
 from rayvitals import facts
 from rayvitals.causes import Cause, Certainty, Component, Phase, Vendor
 from rayvitals.diagnosis.node.memory.history import MemoryHistory
-from rayvitals.events import Process, SignalSeen
+from rayvitals.events import PendingChanged, Process, SignalSeen
 from rayvitals.finding import Finding
 from rayvitals.incident import Evidence, Incident, Origin, Sender
 from rayvitals.node import Node
@@ -67,6 +67,7 @@ class Draft:
     pid: int | None = None
     worker_id: str | None = None
     where: str | None = None
+    trace_id: str | None = None
     may_be_handled: bool = False
     origin: Origin | None = None
     #: It follows from a failure that may be on another node.
@@ -309,6 +310,9 @@ class State:
     #: By world.
     hangs: dict[str, OpenHang] = field(default_factory=dict)
     pauses_changed: bool = False
+
+    #: Work that cannot be placed, by the key of its WorkStuck.
+    unplaced: dict[str, PendingChanged] = field(default_factory=dict)
 
     #: By job id, and by submission id.
     owners: dict[str, facts.Owner] = field(default_factory=dict)

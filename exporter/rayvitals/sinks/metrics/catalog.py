@@ -86,6 +86,11 @@ MEMORY_EXHAUSTION = Definition(
     "Time until memory that grows steadily reaches its limit.",
     ("grower", "ray_job", "memory_limit"),
 )
+PENDING_SINCE = Definition(
+    "rayvitals_pending_since_timestamp_seconds",
+    "When work that cannot be placed began to wait.",
+    ("reason", "incident", "ray_job", "job_id", "workload", "node_id"),
+)
 VERSIONED = ("ray", "driver", "torch", "nccl")
 NODE_INFO = Definition(
     "rayvitals_node_info",
@@ -112,6 +117,7 @@ DERIVED = (
     SETUP_CALLS,
     BLOCKED_SINCE,
     CALLS,
+    PENDING_SINCE,
     NODE_INFO,
     SOURCE_STATE,
     UP,

@@ -13,6 +13,7 @@ MOST_LABELS = 8
 #: Ours, and those that Prometheus, Kubernetes' discovery and the rules add.
 _TAKEN = {
     *catalog.INCIDENT.labels,
+    *catalog.PENDING_SINCE.labels,
     *catalog.MEMORY_EXHAUSTION.labels,
     *("SessionName", "ip", "host", "group", "phase", "world", "world_rank", "peer", "le", "quantile"),
     *("job", "instance", "alertname", "alertstate", "severity"),

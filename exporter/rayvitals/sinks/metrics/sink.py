@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
@@ -19,6 +19,7 @@ from rayvitals.sinks.metrics.incident_series import IncidentSeries, Recent, Stat
 from rayvitals.sinks.metrics.job_labels import own_labels, safe_job
 from rayvitals.sinks.metrics.memory_series import exhaustion_series
 from rayvitals.sinks.metrics.pause_series import PauseSeries
+from rayvitals.sinks.metrics.pending_series import Pending, PendingSeries
 from rayvitals.sinks.metrics.series import Definition, Series, tidy
 from rayvitals.sinks.sink import Sink
 
@@ -33,6 +34,7 @@ class _Saved:
     incidents: list[Recent] = field(default_factory=list)
     group_jobs: dict[str, dict[str, str]] = field(default_factory=dict)
     pauses: list[ev.PauseChanged] = field(default_factory=list)
+    pending: list[Pending] = field(default_factory=list)
 
 
 class Metrics(Sink):
@@ -62,6 +64,7 @@ class Metrics(Sink):
         self._group_jobs: dict[str, dict[str, str]] = {}
         self._incidents = IncidentSeries(node.node_id)
         self._forecast: ev.MemoryForecast | None = None
+        self._pending = PendingSeries(node.node_id)
         self._versions = {"ray": tidy(node.ray_version)}
         self._sources: dict[str, SourceState] = {}
 
@@ -83,6 +86,7 @@ class Metrics(Sink):
             found = [series.copy() for series in self._series.values()]
             found += self._groups.read(self._clock()) + self._incidents.read(self._clock())
             found.append(exhaustion_series(self._forecast, self._clock()))
+            found += self._pending.read()
             members = next(series for series in found if series.definition is catalog.MEMBER)
             members.more_labels = {key: self._group_jobs.get(key[0], {}) for key in members.values}
             sizes = next(series for series in found if series.definition is catalog.WORLD_SIZE)
@@ -109,6 +113,7 @@ class Metrics(Sink):
             groups, incidents = list(self._groups.groups.values()), list(self._incidents.recent.values())
             saved = _Saved(rows, groups, self._versions, self.started, buckets, incidents, self._group_jobs)
             saved.pauses.extend(self._pauses.latest.values())
+            saved = replace(saved, pending=list(self._pending.waiting.values()))
             return msgspec.to_builtins(saved, str_keys=True)
 
     def restore(self, saved: Any) -> list[str]:
@@ -132,6 +137,7 @@ class Metrics(Sink):
             self._series, self._groups, self.started = restored, GroupSeries(state.groups), state.started
             self._incidents = IncidentSeries(self._node.node_id, state.incidents)
             self._group_jobs, self._pauses = state.group_jobs, PauseSeries(state.pauses)
+            self._pending = PendingSeries(self._node.node_id, state.pending)
             self._versions |= state.versions
         return lost
 
@@ -179,6 +185,8 @@ class Metrics(Sink):
                 self._note_dropped("group_series", self._pauses.change(event))
             case ev.MemoryForecast():
                 self._forecast = event
+            case ev.PendingChanged():
+                self._pending.change(event)
             case ev.NodeLost():
                 self._note_lost(event)
             case ev.VersionsChanged(versions=versions):

@@ -96,6 +96,23 @@ def worker_span(event: ev.Event) -> Span | None:
                 error=event.cause,
                 events=tuple(("signal", seen.time, _signal_attributes(seen)) for seen in event.signals),
             )
+        # It is sent while the work still waits, which may be for ever.
+        case ev.PendingChanged(incident=incident, waiting=True):
+            why = {"rayvitals.pending.reason": event.reason, "rayvitals.incident.id": incident.id}
+            is_first = event.time == incident.time
+            return Span(
+                name="ray.pending",
+                trace_id=valid_trace_id(incident.trace_id or incident.id),
+                key="" if is_first else repr(event.time),
+                has_parent=not is_first,
+                start=event.since,
+                end=event.time,
+                attributes=job_attributes(incident),
+                error=incident.cause,
+                events=(
+                    ("unschedulable", event.time, why | {"rayvitals.incident.summary": incident.summary}),
+                ),
+            )
     return None
 
 

@@ -1,0 +1,1 @@
+"""Why work that waits for resources cannot be placed."""

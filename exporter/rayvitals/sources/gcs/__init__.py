@@ -1,0 +1,1 @@
+"""Asks the GCS, from the head, for work that waits for resources."""

@@ -1,0 +1,128 @@
+import pytest
+
+from rayvitals.facts import WorkLeftQueue, WorkStuck
+from rayvitals.sources.gcs.tables import Tables
+from rayvitals.sources.gcs.waits import MOST_REPORTED, Waits
+from tests.sources.gcs import stand_in
+from tests.sources.gcs.stand_in import JOB_ID, OTHER_JOB_ID
+
+T, THRESHOLD = 1000, 120
+
+
+class Watched(stand_in.Tables):
+    def __init__(self):
+        super().__init__()
+        self.waits, self.now, self.facts = Waits(THRESHOLD, {}), T, []
+
+    def until(self, end, each_time=lambda: None):
+        while self.now <= end:
+            each_time()
+            self.facts += self.waits.look(Tables(self.answer, "2.61.0", ["team"]), self.now)
+            self.now += 5
+        return self.facts
+
+
+@pytest.fixture
+def gcs():
+    return Watched()
+
+
+@pytest.fixture
+def held(gcs):
+    gcs.add_actor(T - 50, GPU=1)
+    gcs.add_task("PENDING_NODE_ASSIGNMENT", T, GPU=1)
+    gcs.wait(GPU=1)
+    return gcs
+
+
+def test_an_idle_cluster_costs_one_call_a_look(gcs):
+    assert gcs.until(T + 600) == []
+    assert gcs.asked == ["GetAllResourceUsage"] * 121
+
+
+def test_work_is_reported_at_the_threshold_with_its_job(held):
+    held.jobs[0]["config"] = {"metadata": {"job_submission_id": "train-a", "team": "a", "secret": "b"}}
+    assert held.until(T + THRESHOLD - 1) == []
+    assert set(held.asked) == {"GetAllResourceUsage"}
+    (fact,) = held.until(T + THRESHOLD)
+    assert (fact.since, fact.reason, fact.workload) == (T, "held", "step")
+    assert (fact.owner.job_id, fact.owner.submission_id, fact.owner.labels) == (
+        "01000000",
+        "train-a",
+        {"team": "a"},
+    )
+
+
+def test_a_queue_that_shrinks_is_never_examined(held):
+    assert held.until(T + 600, lambda: held.wait(T + 700 - held.now, GPU=1)) == []
+    assert set(held.asked) == {"GetAllResourceUsage"}
+
+
+def test_a_queue_that_is_refilled_as_it_moves_is_examined_once_a_threshold(held):
+    assert held.until(T + 600, lambda: held.add_task("FINISHED", held.now - 1, GPU=1)) == []
+    assert held.asked.count("GetAllPlacementGroup") == 5
+
+
+def test_a_holder_that_started_just_after_the_wait_began_delays_the_report_by_that_much(held):
+    held.actors[0]["start_time"] = (T + 5) * 1000
+    assert [fact.time for fact in held.until(T + 2 * THRESHOLD)] == [T + THRESHOLD + 5]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"pending_launches": {"gpu": 1}}, {}),
+        ({"pending_nodes": [["192.0.2.2", "gpu", "setting-up"]]}, {}),
+        (None, {"pending_instance_requests": [{"count": 1}]}),
+        (None, {"pending_instances": [{"instance_id": "i"}]}),
+    ],
+)
+def test_nothing_is_reported_until_the_autoscaler_stops_adding_nodes(gcs, first, second):
+    def report():
+        gcs.first_autoscaler = {"time": gcs.now, "autoscaler_report": first}
+
+    gcs.wait(kind="infeasible", TPU=1)
+    gcs.autoscaling = second
+    assert gcs.until(T + 600, report) == []
+    # The first autoscaler's report stays behind when it dies.
+    gcs.autoscaling = {}
+    assert gcs.until(T + 1000)[0].reason == "no_such_resource"
+
+
+@pytest.mark.parametrize(("resources", "delay"), [({"GPU": 1}, 100), ({"CPU": 1}, 0)])
+def test_the_clock_restarts_when_a_useful_node_joins(gcs, resources, delay):
+    gcs.groups = [{"creator_job_id": JOB_ID, "bundles": [{"unit_resources": {"GPU": 1}}] * 3}]
+    gcs.until(T + 99)
+    gcs.nodes.append({"node_id": b"2", "resources_total": resources})
+    assert gcs.until(T + 300)[0].time == T + THRESHOLD + delay
+
+
+def test_a_group_that_is_removed_and_made_again_is_one_wait(gcs):
+    def remake():
+        group = {"placement_group_id": b"%d" % (gcs.now // 30), "bundles": [{"unit_resources": {"GPU": 2}}]}
+        gcs.groups = [group | {"creator_job_id": JOB_ID}] if gcs.now % 30 else []
+
+    assert [fact.reason for fact in gcs.until(T + THRESHOLD + 5, remake)] == ["too_big"]
+
+
+def test_each_job_that_asks_for_the_same_gets_its_own_report_in_its_own_time(gcs):
+    gcs.wait(2, "infeasible", TPU=1)
+    gcs.add_task("PENDING_NODE_ASSIGNMENT", T, TPU=1)
+    gcs.add_task("PENDING_NODE_ASSIGNMENT", T + 100, OTHER_JOB_ID, TPU=1)
+    assert {fact.owner.job_id for fact in gcs.until(T + THRESHOLD)} == {"01000000"}
+    assert {fact.owner.job_id for fact in gcs.until(T + 2 * THRESHOLD)} == {"01000000", "02000000"}
+
+
+@pytest.mark.parametrize(("job_ended", "with_its_job"), [(0, False), (T + 125, True), (T - 500, False)])
+def test_work_that_leaves_the_queue_after_a_restart_of_the_agent(held, job_ended, with_its_job):
+    (stuck,) = held.until(T + THRESHOLD)
+    held.waits, held.demands = Waits(THRESHOLD, {stuck.key: stuck.since}), []
+    held.jobs[0]["end_time"] = job_ended * 1000
+    _, left = held.until(T + THRESHOLD + 10)
+    assert isinstance(left, WorkLeftQueue) and (left.key, left.with_its_job) == (stuck.key, with_its_job)
+
+
+def test_reports_are_capped(gcs):
+    gcs.demands = [{"shape": {f"r{n}": 1}, "num_infeasible_requests_queued": 1} for n in range(100)]
+    found = gcs.until(T + 2 * THRESHOLD)
+    assert len({fact.key for fact in found if isinstance(fact, WorkStuck)}) == MOST_REPORTED
