@@ -30,6 +30,7 @@ INCIDENT_LABELS = {
     "node": ["SessionName", "ip"],
     "deployment": ["SessionName", "ray_job", "workload"],
     "group": ["SessionName", "ray_job"],
+    "request": ["SessionName", "ray_job", "reason"],
     "cluster": [],
 }
 
@@ -78,6 +79,8 @@ def lookup_of(alert: dict[str, str]) -> str:
     """Template text that finds the incident behind an alert, by the labels that they share."""
     if not (shared := INCIDENT_LABELS[alert["about"]]):
         return ""
+    if alert["about"] == "request":
+        return str(MACROS["oldest_request"](shared))
     # Templates cannot see the labels that the rule itself adds.
     if "cause" in alert:
         return str(MACROS["newest"](shared, f'cause="{expanded(alert["cause"])}", '))

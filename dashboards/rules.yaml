@@ -310,6 +310,15 @@ alerts:
     expr: <<incident(alert)>>
     summary: "A resource ran out on <<where>>: {{ $labels.cause }}."
 
+  # It lasts as long as the wait does.
+  RayWorkUnschedulable:
+    severity: warning
+    board: jobs
+    cause: unschedulable
+    about: request
+    expr: time() - min without (ip, workload, <<details>>) (rayvitals_pending_since_timestamp_seconds)
+    summary: "Work has waited {{ $value | humanizeDuration }} and cannot be placed: {{ $labels.reason }}."
+
   # A new replica may land on any node. The last branch stands in for series that an agent had to drop.
   RayReplicaUnhealthy:
     severity: warning

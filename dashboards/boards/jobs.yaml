@@ -36,6 +36,7 @@
               unit: dateTimeFromNow
               query: >-
                 1000 * <<incident_rows("topk(100, " ~ incidents('ended_job="true", ' ~ chosen, "$__range", "$__range_s") ~ ")")>>
+      - unschedulable-work
       - chart:
           title: Outcomes
           description: Jobs that ended in each interval, by outcome.

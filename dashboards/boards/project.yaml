@@ -12,6 +12,7 @@
       - section: "rayvitals: what failed and why"
       - health
       - recent-incidents
+      - unschedulable-work
       - root-incidents
       - incidents-over-time
       - missing-ranks

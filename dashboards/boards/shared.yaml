@@ -66,6 +66,20 @@
           Count:
             query: <<incident_rows(times(newest_incidents, chosen, "$__range"))>>
 
+- name: unschedulable-work
+  panels:
+    - listing:
+        title: Unschedulable work
+        description: Tasks, actors and placement groups that are waiting now and do not fit, and why.
+        size: [24, 5]
+        labels: [ray_job, reason, workload, incident]
+        values:
+          Waited:
+            unit: s
+            query: >-
+              time() - min by (ray_io_cluster, node_id, incident, ray_job, reason, workload) (
+                rayvitals_pending_since_timestamp_seconds{<<in_session>>})
+
 - name: root-incidents
   panels:
     - listing:

@@ -204,7 +204,7 @@ class Cause(Label, metaclass=_NamedRows):
         "Read runtime_env_setup-*.log on that node, and try the same install there by hand.",
     )
     UNSCHEDULABLE = (
-        _Traits(Family.RESOURCE, None, blame=Blame.JOB),
+        _Traits(Family.RESOURCE, "RayWorkUnschedulable", blame=Blame.JOB),
         "Work asks for resources that the cluster cannot give.",
         "Compare the request with the output of ray status. Ask for less, add nodes that have the resource,"
         " or end the actors and placement groups that hold it.",

@@ -15,6 +15,7 @@ NOTHING_TO_SHOW = (
     "Nodes with faulty devices",
     "Nodes with a rare version",
     "Records dropped",
+    "Unschedulable work",
     "Time until memory runs out",
     "What grew",
     # test_hangs.py fills these.

@@ -12,6 +12,7 @@ from rayvitals.causes import (
     Component,
     DeviceState,
     JobStatus,
+    PendingReason,
     Phase,
     Role,
     Routine,
@@ -165,6 +166,13 @@ def _jobs(kind, scrape, now):
         yield ev.JobChanged(**ended, status=JobStatus.FAILED, cause=cause, incident_id=report.incident.id)
     else:
         yield ev.JobChanged(**ended, status=JobStatus.SUCCEEDED if scrape % 40 else JobStatus.STOPPED)
+    if scrape == 200:
+        report = _incident(now, Cause.UNSCHEDULABLE, submission_id=f"tune-{job}", workload="RayTrainWorker")
+        yield report
+        reason = PendingReason.TOO_FEW_NODES
+        yield ev.PendingChanged(
+            time=now, incident=report.incident, reason=reason, since=now - 120, waiting=True
+        )
     if scrape % 44 == 4:
         yield _incident(now, Cause.APPLICATION_ERROR, submission_id=job, may_be_handled=True, count=7)
 

@@ -40,6 +40,12 @@ def rank(number, ip, waits=0, **job):
     return found
 
 
+def pending(reason, name="i1", job="train-a", minute=T - 30, lasts=40, **labels):
+    labels = {"incident": name, "ray_job": job, "team": "a", "node_id": "ab12", **labels}
+    since = born((minute - 2) * 60, minute, lasts)
+    return series("pending_since_timestamp_seconds", since, reason=reason, **labels)
+
+
 def setups(seconds, count):
     labels = {"backend": "nccl", "phase": "model_wrap", "outcome": "ok"}
     total = series("collective_setup_seconds_sum", seconds, **labels)
@@ -80,7 +86,7 @@ class Case:
 HUNG = {"SessionName": "s", "group": WORLD, "ray_job": JOB, "cause": "collective_hang"}
 NODES = node(A) + node(B) + node(C)
 #: A stall or hang alerts only while its ranks are seen to wait, and a failed health check only if it repeats.
-NEED_MORE = (Cause.COLLECTIVE_STALLED, Cause.COLLECTIVE_HANG, Cause.HEALTH_CHECK_FAILED)
+NEED_MORE = (Cause.UNSCHEDULABLE, Cause.COLLECTIVE_STALLED, Cause.COLLECTIVE_HANG, Cause.HEALTH_CHECK_FAILED)
 ALERTING_ALONE = [cause for cause in Cause if cause.alert and cause not in NEED_MORE]
 OF_A = {"ray_job": "train-a", "team": "a"}
 CRASH = NODES + incident("native_crash")
@@ -399,6 +405,20 @@ CASES = {
     "a stall that is seen before the late rank's node is": Case(
         NODES + incident("collective_stalled") + rank(0, A, waits=9), minute=T
     ),
+    "work that has waited for longer than its incident's series lasts": Case(
+        NODES + pending("too_big", workload="Old") + pending("too_big", "i2", minute=T - 20, workload="New"),
+        ["RayWorkUnschedulable"],
+        "Work has waited 33m 0s and cannot be placed: too_big. Job train-a. Workload Old.",
+        {"SessionName": "s", **OF_A, "reason": "too_big", "cause": "unschedulable"},
+        job="train-a",
+        report="i1",
+    ),
+    "two jobs that cannot be placed": Case(
+        NODES + pending("held") + pending("held", "i2", "train-b"), ["RayWorkUnschedulable"] * 2
+    ),
+    "much work that has been placed at last": Case(
+        NODES + repeats("unschedulable", "0x57 2 4 6x30") + pending("held", minute=T - 2, lasts=1)
+    ),
     "a replica that is replaced on one node after another": Case(
         NODES
         + job_incident("health_check_failed", workload="app/Model", count=2)
@@ -511,7 +531,7 @@ def test_every_alert_has_a_case_that_fires():
 def test_every_cause_has_an_alert_or_is_meant_to_have_none():
     the_jobs_own = {"application_error", "dependency_broken"}
     consequences = {"collective_peer_lost", "object_lost"}
-    only_in_logs = {"ray_start_failed", "worker_stalled", "unschedulable"}
+    only_in_logs = {"ray_start_failed", "worker_stalled"}
     silent = {cause for cause in Cause if not cause.alert} - {"health_check_failed"}
     assert silent == the_jobs_own | consequences | only_in_logs
 

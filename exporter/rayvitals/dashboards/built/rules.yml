@@ -601,6 +601,29 @@ groups:
         ip=%q, ray_job=%q, cause=%q})` $labels.SessionName $labels.ip $labels.ray_job $labels.cause $labels.SessionName
         $labels.ip $labels.ray_job $labels.cause | query }}{{ with first . }}/viewer?nodeId={{ .Labels.node_id |
         urlquery }}&fileName=rayvitals%2Fincident-{{ .Labels.incident | urlquery }}.txt{{ end }}{{ end }}
+  - alert: RayWorkUnschedulable
+    expr: time() - min without (ip, workload, incident, role, state, job_id, ended_job, rank, signal, where, origin_ip,
+      node_id, job, instance, namespace, pod, container, endpoint, service) (rayvitals_pending_since_timestamp_seconds)
+    labels:
+      severity: warning
+      cause: unschedulable
+    annotations:
+      summary: 'Work has waited {{ $value | humanizeDuration }} and cannot be placed: {{ $labels.reason }}.{{ $found
+        := $labels }}{{ with printf `bottomk(1, rayvitals_pending_since_timestamp_seconds{SessionName=%q, ray_job=%q,
+        reason=%q})` $labels.SessionName $labels.ray_job $labels.reason | query }}{{ with first . }}{{ $found =
+        .Labels }}{{ end }}{{ end }} {{- with $found.ray_job }} Job {{ . }}.{{ end }}{{ with $found.workload }}
+        Workload {{ . }}.{{ end }} {{- with $found.signal }} Signal {{ . }}.{{ end }}{{ with $found.where }} At
+        {{ . }}.{{ end }} Run: rayvitals explain --cluster{{ if match `^[\pL\pN_][\pL\pN_.:@/+,=-]*$` $found.ray_job
+        }} --job {{ $found.ray_job }} {{- else if match `^[0-9a-f]+$` $found.job_id }} --job {{ $found.job_id }}{{
+        end }}'
+      dashboard_url: http://localhost:3000/d/rayvitals-jobs?from=now-1h&to=now{{ with $labels.ray_io_cluster }}&var-Cluster={{
+        . | urlquery }}{{ end }}{{ with $labels.SessionName }}&var-SessionName={{ . | urlquery }}{{ end }}{{ with
+        $labels.ip }}&var-Node={{ . | urlquery }}{{ end }}
+      runbook_url: docs/runbooks.md#rayworkunschedulable
+      report_url: http://localhost:8265/#/logs{{ with printf `bottomk(1, rayvitals_pending_since_timestamp_seconds{SessionName=%q,
+        ray_job=%q, reason=%q})` $labels.SessionName $labels.ray_job $labels.reason | query }}{{ with first . }}/viewer?nodeId={{
+        .Labels.node_id | urlquery }}&fileName=rayvitals%2Fincident-{{ .Labels.incident | urlquery }}.txt{{ end
+        }}{{ end }}
   - alert: RayReplicaUnhealthy
     expr: sum without (ip, incident, role, state, job_id, ended_job, rank, signal, where, origin_ip, node_id, job,
       instance, namespace, pod, container, endpoint, service) (incident:rayvitals_failure:times{cause="health_check_failed"})
