@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from rayvitals import api
 from rayvitals.causes import Cause
 from rayvitals.events import RankChanged, RankState
 from tests.harness.stand_in import StandInNode
@@ -114,7 +115,14 @@ def blamed(stall):
 
 
 def test_only_the_late_rank_is_named_at_the_rendezvous(ranks):
-    assert blamed(ranks.stall_in(ranks.new_world())) == [2]
+    stall = ranks.stall_in(ranks.new_world())
+    assert blamed(stall) == [2]
+
+    def explained():
+        found = api.explain(ranks.node.logs / "rayvitals").incidents
+        return any("The wait was for rank 2 on" in each.summary for each in found if each.id == stall.id)
+
+    wait_for(explained, "explain to name the late rank")
     changes = ranks.node.records(RankChanged)
     assert {change.backend for change in changes if change.state is RankState.OK} >= {ranks.backend}
 
@@ -159,3 +167,16 @@ def test_ranks_that_are_all_busy_in_a_constructor_are_no_stall(ranks):
 
     wait_for(lambda: [c.seconds > 2 * STALL_SECONDS for c in wrapped()] == [True] * 3, "the three ends")
     assert ranks.incidents() == []
+
+
+def test_a_constructor_that_raises_fails_the_wrapping_and_a_second_try_recovers(ranks):
+    ranks.run(ranks.new_world())
+    uneven = "torch.nn.Sequential(*[Model() for _ in range(dist.get_rank() + 1)])"
+    ranks.run(f"with __import__('contextlib').suppress(RuntimeError): DistributedDataParallel({uneven})")
+
+    def failing():
+        return [each.phase for each in ranks.node.incidents() if not each.recovered]
+
+    wait_for(lambda: failing() == ["model_wrap"] * 3, "each rank's failure")
+    ranks.run("DistributedDataParallel(Model())")
+    wait_for(lambda: not failing(), "their recovery")

@@ -173,3 +173,14 @@ def test_a_failed_setup_that_the_job_tries_again_is_recovered():
     failed = [began(0), finished(0, T + 1, cause=Cause.COLLECTIVE_RENDEZVOUS_FAILED)]
     (incident,) = Story(PID).tell(*failed, began(0, T + 1.01), finished(0, T + 1.02)).incidents
     assert incident.recovered
+
+
+def test_a_failure_that_repeats_in_another_process_is_recovered_by_that_one():
+    story = Story(*RANKS)
+    for attempt in range(2):
+        place, time = {"pid": PID + attempt, "address": f"a:{attempt}"}, T + 5 * attempt
+        story.tell(
+            began(0, time, **place), finished(0, time + 1, cause=Cause.COLLECTIVE_RENDEZVOUS_FAILED, **place)
+        )
+    (incident,) = story.tell(began(0, T + 9, **place), finished(0, T + 10, **place)).incidents
+    assert (incident.count, incident.recovered) == (2, True)

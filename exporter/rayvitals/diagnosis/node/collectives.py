@@ -165,7 +165,8 @@ def _recover(log: IncidentLog, process: ProcessRecord, member: Membership, fact:
         log.recover(stall_id, fact.time)
     # The job caught a failed setup and tried again.
     failed = log.state.incident(process.incident_id)
-    if failed and failed.phase is fact.phase and failed.pid == process.pid and not process.symptoms:
+    is_its_own = failed is not None and process.pid in (failed.pid, *failed.pids)
+    if failed and is_its_own and failed.phase is fact.phase and not process.symptoms:
         log.recover(failed.id, fact.time)
 
 
