@@ -68,6 +68,8 @@ class Incident:
     last_time: float | None = None
     pids: tuple[int, ...] = ()
     groups: tuple[str, ...] = ()
+    #: False if a log gave its times without a zone. They are then held as if they were UTC.
+    zone_known: bool = True
     #: True for an error that the job may yet handle, such as a task's exception.
     may_be_handled: bool = False
     #: Set if this is a driver's report of a failure elsewhere.

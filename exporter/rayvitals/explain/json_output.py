@@ -6,7 +6,7 @@ from dataclasses import asdict
 from rayvitals.diagnosis.cluster.job import Job
 from rayvitals.explain.report import Report
 from rayvitals.incident import Incident
-from rayvitals.sinks.report.phrases import iso_time
+from rayvitals.sinks.report.phrases import iso_time, times_of
 
 SCHEMA_VERSION = 1
 
@@ -29,7 +29,8 @@ def incident_json(incident: Incident) -> str:
 
 
 def _fields(incident: Incident) -> dict[str, object]:
-    fields = asdict(incident) | {"time": iso_time(incident.time), "last_time": iso_time(incident.last_time)}
+    first, last = times_of(incident)
+    fields = asdict(incident) | {"time": first, "last_time": last}
     fields.setdefault("child", None)
     return fields
 

@@ -120,8 +120,11 @@ class Traceback:
     def _exception(self, text: str) -> str | None:
         inside = self.is_open()
         found = EXCEPTION.match(text) or (_PREFIXED_EXCEPTION.match(text) if inside else None)
-        if not found or found[1].endswith(("Warning", "Exit")):
+        if not found or found[1].endswith("Exit"):
             return found[1] if found and inside and found[1] == "SystemExit" else None
+        if found[1].endswith("Warning"):
+            # Ray raises DeprecationWarning. A warning that is only printed starts with its file.
+            return found[1] if inside and text.startswith(f"{found[1]}: ") else None
         if _ERROR_NAME.search(found[1]):
             return found[1] if inside or (": " in text and not _NO_EXCEPTION.search(text)) else None
         return found[1] if inside and _CLASS_NAME.search(found[1]) and ": " in text else None

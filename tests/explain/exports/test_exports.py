@@ -58,7 +58,8 @@ def test_no_export_format_changes_a_failing_logs_cause(explain, name):
         if name not in TAILS and chance.random() < 0.5:
             lines.reverse()
         report = explain(FORMATS[name](lines))
-        assert (report.cause, report.problems) == (explain(log).cause, ()), log
+        plain = explain(log)
+        assert (report.cause, len(report.problems)) == (plain.cause, len(plain.problems)), log
 
 
 def test_a_notebook_does_not_change_a_failing_logs_cause(explain):

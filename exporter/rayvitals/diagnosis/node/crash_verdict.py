@@ -42,7 +42,9 @@ def crash(process: ProcessRecord) -> Draft | None:
         evidence=(*(Evidence(source, line) for line in lines if line), *status_evidence(process)),
         dedup_key=f"{frame and (frame.symbol, frame.library)} {report.python_line}",
     )
-    if signal != "SIGABRT" or outside:
+    # On Windows, the abort after a failed check is reported as an access violation.
+    may_be_abort = signal == "SIGABRT" or "Windows fatal exception" in lines[0]
+    if outside or not may_be_abort:
         return failure
     finding = process.crash.finding if process.crash else None
     if finding is not None and finding.cause not in (Cause.NATIVE_CRASH, Cause.UNKNOWN):

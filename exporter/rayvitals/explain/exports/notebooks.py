@@ -6,9 +6,11 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, groupby
 from typing import Any
 
+from rayvitals.causes import Cause, Certainty
 from rayvitals.explain.exports.json_stream import BrokenJson, JsonStream
 from rayvitals.incident import Incident
 from rayvitals.masking import without_colours
+from rayvitals.rules.precedence import ORDINARY
 
 #: Jupyter sorts its keys, so the cells come first. Colab and Kaggle start with the format or the metadata.
 _START = re.compile(r'\s*\{\s*"(?:cells|nbformat|nbformat_minor|metadata)"\s*:')
@@ -17,8 +19,10 @@ _MARK = re.compile(r'"(?:cell_type|nbformat|kernelspec)"\s*:')
 _QUOTED_CODE = re.compile(r"(?m)^ +(?:\d+(?: .*)?|\(\.\.\.\).*)$\n?")
 _RAY_AT_WORK = re.compile(
     r"\((?:\S{1,100} )?pid=\d|\tINFO \w+\.py:\d+ -- (?!Calling ray\.init|Connect|Started a local|View the)"
-    r"|== Status ==|Trial status: |episode_re(?:ward|turn)_mean"
+    r"|== Status ==|Trial status: |episode_re(?:ward|turn)_mean|Starting Flower|\[ROUND \d"
 )
+_MOST_COMPARED = 500
+_RAYS_TIME = re.compile(r"(?m)^(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d),\d{3}\t")
 _ABOUT_RAY = re.compile(r"\bray[/\\.:]|\(raylet|\((?:\S{1,100} )?pid=")
 
 
@@ -30,6 +34,14 @@ class _Cell:
     raised: bool = False
     about_ray: bool = False
     ray_at_work: bool = False
+    #: The last time that Ray logged in it. Unlike counts, times can be compared across kernels.
+    clock: str = ""
+
+    def ran_after(self, other: "_Cell") -> bool:
+        if self.clock and other.clock:
+            return self.clock > other.clock
+        # An output without a count was left by an earlier kernel.
+        return (self.count or 0) > (other.count or 0)
 
 
 def is_notebook(head: str) -> bool:
@@ -93,6 +105,7 @@ def _printed(cell: _Cell, outputs: Iterable[dict[str, Any]]) -> Iterator[str]:
         else:
             text = _joined(output.get("text"))
             cell.ray_at_work |= bool(_RAY_AT_WORK.search(without_colours(text)))
+            cell.clock = max([cell.clock, *_RAYS_TIME.findall(text)])
         cell.about_ray |= bool(_ABOUT_RAY.search(text))
         if text:
             # One stream's outputs may part in the middle of a line.
@@ -121,14 +134,21 @@ def _judged(cells: list[_Cell]) -> Iterator[list[Incident]]:
     if not any(cell.count for cell in cells):
         # Colab can save outputs without counts.
         cells = [replace(cell, count=place) for place, cell in enumerate(cells, 1)]
-    latest = latest_with_ray = 0
+    below: list[_Cell] = []
     for cell in reversed(cells):
-        # An output without a count was left by an earlier kernel.
-        if cell.count and (cell.about_ray or not cell.raised):
-            went_on = latest_with_ray > cell.count
-        else:
-            went_on = latest > (cell.count or 0)
+        went_on = cell.incidents and _went_on(cell, below)
         yield [replace(each, recovered=True) for each in cell.incidents] if went_on else cell.incidents
-        latest = max(latest, cell.count or 0)
-        if cell.ray_at_work:
-            latest_with_ray = max(latest_with_ray, cell.count or 0)
+        below = [cell, *below[:_MOST_COMPARED]]
+
+
+def _went_on(cell: _Cell, below: list[_Cell]) -> bool:
+    # A cell that ran to its end, and gives no reason for the failure it reports, yields to one that raised.
+    if not cell.raised and all(map(_only_relays, cell.incidents)) and any(each.raised for each in below):
+        return True
+    is_plain = cell.raised or all(each.cause in ORDINARY for each in cell.incidents)
+    needs_ray = cell.count and (cell.about_ray or not is_plain)
+    return any(each.ran_after(cell) for each in below if each.ray_at_work or not needs_ray)
+
+
+def _only_relays(incident: Incident) -> bool:
+    return incident.cause is Cause.UNKNOWN and incident.certainty is Certainty.INFERRED

@@ -41,17 +41,19 @@ class SortedRecords:
             yield source, self._text(source, "DESC" if backwards or newest_first else "ASC")
 
     def dated(self, source: str, incidents: list[Incident]) -> list[Incident]:
-        """Gives the store's time to incidents whose own line has none."""
+        """Gives the store's time to incidents whose own line has none, or one without a zone."""
         return [self._dated(source, each) for each in incidents[:_MOST_DATED]] + incidents[_MOST_DATED:]
 
     def _dated(self, source: str, incident: Incident) -> Incident:
-        if incident.time is not None or not incident.evidence or not self._zoned:
+        if (incident.time is not None and incident.zone_known) or not incident.evidence or not self._zoned:
             return incident
         query = "SELECT min(time), max(time) FROM records WHERE source = ? AND time AND instr(text, ?)"
         words = incident.evidence[0].text.strip(".")[:100].encode(errors="replace")
         first, last = self._database.execute(query, (source, words)).fetchone()
         # Where the same words stand more than a minute apart, it is not known which of them was meant.
-        return replace(incident, time=first / 1e9) if first and last - first < 60e9 else incident
+        if not first or last - first >= 60e9:
+            return incident
+        return replace(incident, time=first / 1e9, last_time=None, zone_known=True)
 
     def _rows(self, records: Iterable[Record]) -> Iterator[tuple[str, int, int, bytes]]:
         source, stamp, time, entry = "", "", 0, 0

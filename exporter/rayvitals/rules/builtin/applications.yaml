@@ -56,8 +56,8 @@ rules:
     summary: GPU memory that was given up for the other phase of training could not be taken back.
     advice: The trainer and the engine do not fit on one GPU. Lower SGLang's --mem-fraction-static (in verl, rollout.gpu_memory_utilization), or offload more of the trainer.
     fatal: true
-    match: ['\[torch_memory_saver\S*\].*out of memory']
-    examples: ['[torch_memory_saver.cpp] CUresult error: 2 (out of memory) file=csrc/utils.h']
+    match: ['CUresult error: 2 \(out of memory\) .*func=cu_mem_create']
+    examples: ['[torch_memory_saver.cpp] CUresult error: 2 (out of memory) file=csrc/utils.h func=cu_mem_create line=1']
     counterexamples: ['[torch_memory_saver.cpp] TorchMemorySaver.resume ptr=0x7f00']
 
   - id: sglang-memory-unbalanced

@@ -105,6 +105,14 @@ rules:
       - 'NCCL WARN Failed to open libibverbs.so[.1]'
       - 'NCCL INFO Call to ibv_modify_qp failed with 110 Connection timed out, retrying'
 
+  - id: nccl-no-peer-access
+    cause: collective_network_error
+    summary: NCCL tried direct access between two GPUs that have none.
+    advice: Set NCCL_P2P_DISABLE=1 or NCCL_CUMEM_ENABLE=0 in the runtime env's env_vars. nvidia-smi topo -p2p r shows which GPUs can reach each other.
+    match: ['Cuda failure (?:217 )?.peer access is not supported']
+    examples: ['Cuda failure 217 ''peer access is not supported between these two devices''']
+    counterexamples: ['NCCL INFO P2P is disabled between connected GPUs 0 and 1.']
+
   - id: nccl-no-interface
     cause: collective_network_error
     summary: NCCL found no usable network interface.
@@ -138,7 +146,8 @@ rules:
       - 'Message truncated ?: receiv(?:ed|ing) \d+ bytes'
       - 'NCCL WARN.*connect to \S+ (?:failed|returned).*(?:No route to host|unreachable|timed out)'
       - 'socketFinalizeAccept: wrong type'
-    unless: ['retrying']
+    # RAS only monitors a job, which runs without it.
+    unless: ['retrying', ' ras/\w+\.cc:']
     examples: ['socketStartConnect: Connect to 172.17.0.1<40000> failed : No route to host']
     counterexamples: ['NCCL INFO Call to connect returned Connection refused, retrying']
 
@@ -188,6 +197,14 @@ rules:
     examples:
       - 'watchdog thread terminated with exception: [Rank 1] Watchdog caught collective operation timeout'
     counterexamples: ['TORCH_NCCL_HEARTBEAT_TIMEOUT_SEC: 600']
+
+  - id: nccl-first-timeout
+    cause: collective_timeout
+    summary: The group's first collective timed out, so its ranks may never have been connected.
+    advice: Rerun with NCCL_DEBUG=INFO. Check that NCCL_SOCKET_IFNAME names an interface that joins all nodes, and that every rank got that far. NCCL_IB_DISABLE=1 and NCCL_P2P_DISABLE=1 narrow it down.
+    match: ['collective operation timeout: WorkNCCL\(SeqNum=1,']
+    examples: ['[Rank 3] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=1, OpType=BROADCAST)']
+    counterexamples: ['[Rank 3] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=12, OpType=BROADCAST)']
 
   - id: nccl-timeout
     cause: collective_timeout

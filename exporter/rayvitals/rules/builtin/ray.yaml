@@ -140,6 +140,8 @@ rules:
 
   - id: ray-gcs
     cause: gcs_unreachable
+    # The agent that reports its raylet's death then tries to tell a GCS that went with it.
+    aftermath_of: [ray-raylet-terminated]
     match:
       - '(?:Failed to|Unable to|Could not) (?:connect to|start|reach) (?:the )?GCS'
       - 'Could not read .\w+. from GCS'
@@ -529,7 +531,7 @@ rules:
       - 'Worker crashed during call to'
       - 'Number of trials: .*[( ][1-9]\d* ERROR\b'
       - 'A Ray actor died during training'
-      - 'Your simulation crashed'
+      - 'Your simulation crashed|received 0 results and [1-9]\d* failures'
       - 'Actor for replica \S+ crashed'
       - 'The deployment failed to start \d+ times in a row|Error: Deploying application \S+ failed'
       - 'Dataset \S+ execution failed'

@@ -375,3 +375,34 @@ rules:
       - 'Process finished with exit code 0'
       - 'ray-worker-a   0/1   Completed   0   4m'
       - 'salloc: Job allocation 12 has been revoked.'
+
+  # A script can fail before Python has a traceback to show.
+  - id: script-missing
+    cause: application_error
+    summary: Python could not open the script.
+    advice: Check the script's path from the folder in which the job starts, and that working_dir holds it.
+    match: ['python[\d.]*(?:\.exe)?: can.t open file ']
+    unless: ['(?:default|setup)_worker\.py']
+    examples: ['python: can''t open file ''/app/a.py'': [Errno 2] No such file or directory']
+    counterexamples: ['cannot open file list']
+
+  - id: arguments-refused
+    cause: application_error
+    summary: The script refused its arguments.
+    advice: Correct the argument or the override that the message names.
+    match:
+      - '\.py: error: (?:unrecognized arguments|the following arguments are required|argument \S+:|ambiguous option)'
+      - '(?-i:Could not (?:override|append to config)[ .].*''|^Cannot find primary config )'
+      - '(?-i:^(?:LexerNoViableAltException|Error parsing override ''))'
+    examples: ['train.py: error: unrecognized arguments: --rl 3', 'Could not override ''trainer.epoch''.']
+    counterexamples: ['usage: train.py [-h] --lr LR']
+
+  - id: program-missing
+    cause: dependency_broken
+    summary: Ray, Python or the module to run is not installed where the job started.
+    advice: Activate the right environment in the job's script, on every node.
+    match:
+      - '(?-i:: (?:ray|python[\d.]*): (?:command )?not found|execve\(\): (?:ray|python[\d.]*): No such file)'
+      - 'python[\d.]*: (?:Error while finding module specification|No module named )'
+    examples: ['start.sh: line 5: ray: command not found', '/env/bin/python3: No module named verl']
+    counterexamples: ['start.sh: line 2: module: command not found']

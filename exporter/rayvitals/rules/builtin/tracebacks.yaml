@@ -126,7 +126,9 @@ rules:
     cause: unknown
     vague: true
     exception: '.'
-    match: 'see (?:the )?(?:root cause above|stack trace (?:\(above\) )?for (?:the )?root)'
+    match:
+      - 'see (?:the )?(?:root cause above|stack trace (?:\(above\) )?for (?:the )?root)'
+      - 'Exception in ServerApp thread|Simulation (?:Engine )?crashed|An error was encountered\. Ending simulation'
     examples: ['RuntimeError: Engine core initialization failed. See root cause above.']
 
   - id: rendezvous-socket-error

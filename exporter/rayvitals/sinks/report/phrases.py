@@ -11,14 +11,19 @@ from rayvitals.incident import Incident
 MAX_LINE = 400
 
 
-def iso_time(seconds: float | None) -> str | None:
+def iso_time(seconds: float | None, zone_known: bool = True) -> str | None:
     if seconds is None:
         return None
     try:
         time = datetime.fromtimestamp(seconds, timezone.utc)
     except (OverflowError, OSError, ValueError):
         return None
-    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return time.isoformat(timespec="milliseconds").replace("+00:00", "Z" if zone_known else "")
+
+
+def times_of(incident: Incident) -> tuple[str | None, str | None]:
+    """The first and the last."""
+    return iso_time(incident.time, incident.zone_known), iso_time(incident.last_time, incident.zone_known)
 
 
 def label(incident: Incident, *, counted: bool = True) -> str:
@@ -59,7 +64,7 @@ def circumstances(incident: Incident) -> str:
     """How it ended, how often and when."""
     sender = incident.sender
     sent_by = sender and " ".join(filter(None, (sender.name, f"(pid {sender.pid})" if sender.pid else None)))
-    first, last = iso_time(incident.time), iso_time(incident.last_time)
+    first, last = times_of(incident)
     parts = (
         incident.signal and incident.signal + (f" from {sent_by}" if sent_by else ""),
         incident.exit_code is not None and f"exit code {incident.exit_code}",

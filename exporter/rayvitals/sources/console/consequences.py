@@ -86,7 +86,7 @@ def _is_teardown(observation: Observation, job_end: Observation) -> bool:
     if observation.ends_job or observation.finding.cause in ALWAYS_COUNTS:
         return False
     # Output that was held in a buffer comes later, but carries its own time.
-    earlier = observation.time is not None and job_end.time is not None and observation.time < job_end.time
+    earlier = (observation.seconds_before(job_end) or 0) > 0
     return observation.finding.cause is Cause.TERMINATED or (
         observation.position > job_end.position and not earlier
     )

@@ -11,7 +11,7 @@ from rayvitals.rules.crashes import DAEMON_CAUSES
 from rayvitals.rules.patterns import compiled
 from rayvitals.rules.precedence import ORDINARY
 from rayvitals.sources.console.lines import Process
-from rayvitals.sources.console.observation import Observation, without_numbers
+from rayvitals.sources.console.observation import Observation
 
 #: A log tells of the deaths of these daemons by their cause alone.
 _COMPONENTS = {
@@ -35,6 +35,7 @@ def describe(
     return Incident(
         id=digest(source, deciding.position, finding.rule, finding.text, length=16),
         time=deciding.time,
+        zone_known=deciding.zone_known,
         cause=finding.cause,
         certainty=Certainty.INFERRED if inferred else Certainty.OBSERVED,
         count=_count(observations, process),
@@ -64,8 +65,11 @@ def _evidence(observations: list[Observation]) -> list[str]:
         lines.append(excerpt(f"{frame}: {place.source}" if place.source else frame))
     lines += deciding.crash_lines[:4] or [deciding.finding.text]
     lines += list(dict.fromkeys(line for each in observations for line in each.details))[:2]
+    told = {deciding.told}
     for each in observations[1 : 4 * _MOST_EVIDENCE]:
-        lines += each.crash_lines[:4] or [each.finding.text]
+        if each.told not in told:
+            told.add(each.told)
+            lines += each.crash_lines[:4] or [each.finding.text]
     return list(dict.fromkeys(lines))
 
 
@@ -77,8 +81,7 @@ def _count(observations: list[Observation], process: Process) -> int:
     alike = [each for each in observations if each.finding.rule == deciding.finding.rule]
     if process.pid:
         return max(each.count for each in alike)
-    text = without_numbers(deciding.finding.text)
-    return sum(each.count for each in alike if without_numbers(each.finding.text) == text)
+    return sum(each.count for each in alike if each.told == deciding.told)
 
 
 def _signal(observations: list[Observation]) -> str | None:

@@ -87,7 +87,9 @@ def _folded(incidents: list[Incident], across_nodes: bool = False) -> list[Incid
     for each in incidents:
         anywhere = across_nodes or each.role is Role.CASCADE or each.cause.blame is Blame.JOB
         node = None if anywhere else each.node or each.host
-        alike[each.cause, each.role, without_numbers(each.summary), each.where, node].append(each)
+        # Each actor that passes an exception on adds frames of its own.
+        where = None if each.cause in ORDINARY and ": " in each.summary else each.where
+        alike[each.cause, each.role, without_numbers(each.summary), where, node].append(each)
     return [_as_one(group) if len(group) > 1 else group[0] for group in alike.values()]
 
 
@@ -160,8 +162,8 @@ def _is_earlier(observation: Observation, cause: Observation) -> bool:
     """Whether it happened too early to follow from the cause. An OOM kill is often reported late."""
     if observation.position > cause.position or cause.finding.cause in ALWAYS_COUNTS:
         return False
-    if observation.time and cause.time:
-        return cause.time - observation.time > _LOG_DELAY
+    if (lead := observation.seconds_before(cause)) is not None:
+        return lead > _LOG_DELAY
     return cause.tally.since(observation.tally).progress > 1
 
 

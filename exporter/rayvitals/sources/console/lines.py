@@ -60,6 +60,7 @@ class Line:
     whole: str
     writer: Process
     time: float | None
+    zone_known: bool
     repeats: int
 
 
@@ -85,11 +86,13 @@ def read_line(whole: str) -> Line:
         pid, component = int(native[1]), Component(native[2] or component)
     elif nccl := _NCCL_LOG.match(text):
         host, pid = nccl[1], pid or int(nccl[2])
+    time, zone_known = _time(whole)
     return Line(
         text=_without_prefixes(text).strip(),
         whole=whole,
         writer=Process(node=node, host=host, pid=pid, rank=rank, name=name, component=component),
-        time=_time(whole),
+        time=time,
+        zone_known=zone_known,
         repeats=int(repeated[1]) if repeated else 1,
     )
 
@@ -112,14 +115,16 @@ def _without_prefixes(text: str) -> str:
     return text
 
 
-def _time(text: str) -> float | None:
-    """A stamp without a zone is read as UTC."""
-    if stamp := _TIME.search(text, 0, 160):
-        day, clock, fraction, zone = stamp.groups("")
-        try:
-            moment = datetime.strptime(f"{day} {clock}{zone or 'Z'}", "%Y-%m-%d %H:%M:%S%z")
-        except ValueError:
-            return None
-        return moment.timestamp() + float(f"0.{fraction}")
-    epoch = _EPOCH.search(text)
-    return float(epoch[1]) if epoch else None
+def _time(text: str) -> tuple[float | None, bool]:
+    """The time, and whether its zone is known. A stamp without one is read as UTC."""
+    if epoch := _EPOCH.search(text):
+        return float(epoch[1]), True
+    stamp = _TIME.search(text, 0, 160)
+    if not stamp:
+        return None, True
+    day, clock, fraction, zone = stamp.groups("")
+    try:
+        moment = datetime.strptime(f"{day} {clock}{zone or 'Z'}", "%Y-%m-%d %H:%M:%S%z")
+    except ValueError:
+        return None, True
+    return moment.timestamp() + float(f"0.{fraction}"), bool(zone)

@@ -40,6 +40,7 @@ class Observation:
     position: int
     #: Only from the line itself.
     time: float | None
+    zone_known: bool
     count: int
     phase: Phase | None
     #: A person tells of it, around the log.
@@ -71,6 +72,12 @@ class Observation:
     @property
     def by_worker(self) -> bool:
         return self.writer.component is Component.WORKER
+
+    def seconds_before(self, other: "Observation") -> float | None:
+        """None unless both were timed by one kind of clock."""
+        if self.time is None or other.time is None or self.zone_known != other.zone_known:
+            return None
+        return other.time - self.time
 
     @property
     def own_since(self) -> Tally:
@@ -115,6 +122,10 @@ class Observation:
     @property
     def message(self) -> str:
         return without_numbers(self.finding.summary)
+
+    @property
+    def told(self) -> str:
+        return without_numbers(self.finding.text)
 
     @property
     def where(self) -> str | None:

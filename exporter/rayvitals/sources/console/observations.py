@@ -221,6 +221,7 @@ class Observations:
             writer=line.writer,
             position=self._position,
             time=line.time,
+            zone_known=line.zone_known,
             count=line.repeats,
             phase=writer.current_phase(),
             indirect=indirect,

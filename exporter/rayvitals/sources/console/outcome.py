@@ -19,6 +19,7 @@ _NEARBY = 60
 _WAIT_REPEATS = 3
 _FAILED_TRIALS = re.compile(
     r"Trials did not complete|Training errored|errored trials|Number of trials|Trial status"
+    r"|received 0 results"
 )
 _STEP_CANCELLED = re.compile(r"\*\*\* STEP \S+ ON \S+ CANCELLED AT \S+ (?:DUE to SIGNAL \w+ )?\*\*\*")
 _TEARDOWN = re.compile(
@@ -87,7 +88,8 @@ def _judge(run: Run, observed: list[Observation]) -> Outcome:
     certain = [each for each in live if not each.finding.only_with]
     added = _endless(waits, certain, run)
     for last in filter(lambda each: each.is_opening, observed):
-        if _is_all_there_is(last, certain) and not _went_on(last, run, end, horizon):
+        is_habit = bool(habits) and last.by_worker
+        if _is_all_there_is(last, certain) and not (is_habit or _went_on(last, run, end, horizon)):
             added.append(last)
     causes = {each.finding.cause for each in certain + added}
     return Outcome(
@@ -100,7 +102,9 @@ def _is_resolved(observation: Observation, run: Run) -> bool:
     cause = observation.finding.cause
     if cause is not Cause.COLLECTIVE_STALLED and observation.verdict:
         return False
-    if cause is Cause.UNKNOWN and not observation.finding.vague:
+    if cause in (Cause.UNKNOWN, Cause.APPLICATION_ERROR) and not observation.finding.vague:
+        return False
+    if cause is Cause.UNSCHEDULABLE and not observation.rule.waiting:
         return False
     return observation.last_position < run.resolved.get(cause, -1)
 

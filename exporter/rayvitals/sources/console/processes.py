@@ -29,6 +29,7 @@ _NAMING = (
     re.compile(r"Killed process \d+ \((?P<name>[^)]{1,40})\)"),
     re.compile(r"\bname=(?P<name>[\w.]{1,100}), pid="),
 )
+_OF_A_WORKER = re.compile(r"orker(?!\.py)|ray::")
 _DAEMONS = {"raylet": Component.RAYLET, "gcs_server": Component.GCS_SERVER}
 _FIELDS: dict[str, Any] = {
     "node": str,
@@ -58,7 +59,7 @@ def named_process(text: str) -> Process | None:
     process = process_in(*(pattern.search(text) for pattern in _NAMING))
     if process == Process():
         return None
-    worker = Component.WORKER if "orker" in text or "ray::" in text else None
+    worker = Component.WORKER if _OF_A_WORKER.search(text) else None
     return replace(process, component=_DAEMONS.get(process.name or "", worker))
 
 

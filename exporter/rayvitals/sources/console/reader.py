@@ -31,10 +31,10 @@ _MOST_RENEWALS = 8
 _MOST_STARTS, _MOST_SEQUELS = 1000, 300
 #: A log with many kinds of failure needs a larger automaton than the agent can afford.
 _PREFILTER_MEMORY = 64 << 20
-_ALARMS = (b"Error", b"Exception", b"ERROR", b"Fatal")
+_ALARMS = (b"Error", b"Exception", b"ERROR", b"Fatal", b'File "')
 # Only where an anchor is surely one: it begins or ends the pattern, or a group of it.
 _ANCHOR = re.compile(r"^\^(?![*+?])|(?<=\(\?-i:)\^|(?<=\(\?:)\^|(?<=\\r\?)\$")
-_TRACEBACK = r"Traceback \(most recent|\(\) \(pid="
+_TRACEBACK = r"Traceback \(most recent|\(\)\S{0,8} \(pid="
 _LANDMARKS = (
     BANNER,
     MARK,

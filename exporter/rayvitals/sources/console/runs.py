@@ -29,21 +29,30 @@ FINISH = (
 )
 _START, _SUCCESS, _FINISH = map(re.compile, (START, SUCCESS, FINISH))
 _SHUTDOWN = re.compile(r"Stopped all \d+ Ray processes|\(raylet\) accessor\.cc:\d+: Unregistering node")
+#: verl's and EasyR1's bars. A last validation and a checkpoint may still follow.
+_LAST_STEP = re.compile(r"(?:Training Progress|Running step): 100%")
 _RAY_IS_UP = re.compile(rf"{START}|Ray runtime started|GCS is ready")
 #: Lines that take back the earlier signs of one cause.
 _RESOLUTIONS = {
     Cause.GCS_UNREACHABLE: _RAY_IS_UP,
     Cause.DASHBOARD_DIED: _RAY_IS_UP,
+    Cause.APPLICATION_ERROR: _RAY_IS_UP,
     Cause.COLLECTIVE_STALLED: re.compile(r"Completed store-based barrier|Thread is unstuck"),
     Cause.COLLECTIVE_RENDEZVOUS_FAILED: re.compile(r"Rendezvous complete for workers"),
-    Cause.UNSCHEDULABLE: re.compile(r"Started training worker group|started successfully|' is ready"),
-    Cause.UNKNOWN: re.compile(r"actor is dead because (?:it was killed by .?ray\.kill|all references to)"),
+    Cause.UNSCHEDULABLE: re.compile(
+        r"Started training worker group|started successfully|' is ready"
+        r"|\d RUNNING.*PENDING|\d PENDING.*RUNNING"
+    ),
+    Cause.UNKNOWN: re.compile(
+        r"actor is dead because (?:it was killed by .?ray\.kill|all references to)|received [1-9]\d* results"
+    ),
 }
 _PROGRESS = re.compile(
     r"(?i)(?:\b(?:global.?)?(?:step|epoch|iter(?:ation)?|round|episode|rollout)|training_iteration"
     r"|timesteps_total|(?:\b|_)(?:loss|accuracy|reward(?:_mean)?))['\"]?[ :=#\[]{1,3}-?\d"
-    r"|\bPOST \S+ (?:HTTP/[\d.]+\" )?200\b|generation throughput: [1-9]|Decode batch|execution finished in"
-    r"|fit progress|Trial \S+ (?:completed|reported)"
+    r"|(?:\bPOST|-- GET(?! /(?:-/|health|metrics))) \S+ (?:HTTP/[\d.]+\" )?200\b"
+    r"|generation throughput: [1-9]|Decode batch|execution finished in"
+    r"|`process_trial_result` operation took|fit progress|Trial \S+ (?:completed|reported)"
 )
 _BAR = re.compile(r"\d%\|[^|]{0,200}\| ?([\d.]+\w?/[\d.]+)")
 #: A job that hangs or ends prints these too: warnings, status tables, stacks and a scheduler's lines.
@@ -127,6 +136,8 @@ class Runs:
     def count(self, line: Line, is_trouble: bool) -> Tally:
         """Returns what the line shows of its own process. `is_trouble` if it is part of an error."""
         text, run = line.text, self.current
+        if _LAST_STEP.search(line.whole, 0, 200):
+            run.shutdown = run.tally
         if _SUCCESS.search(text):
             self._add(Tally(successes=1))
         elif not (is_trouble or self._is_reprint) and _FINISH.search(text):

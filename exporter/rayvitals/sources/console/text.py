@@ -39,6 +39,9 @@ _CONTINUES = re.compile(
     r"(?:[:=,]|[: ]\d+\]|\[[\w.-]+\]|\d\d|-->?"
     r"|\braise|\bexcept|pid=\d+\)|ip=[\d.]+\)|\(raylet\)) +$"
 )
+_WORKER = re.compile(r"\((?:[^\s()]{1,100} )?pid=\d+(?:, ip=[\w.:-]{1,60})?\) ")
+#: A log that has lost its line breaks is left with no more lines than this.
+_FEW_LINES = 12
 _FLAT = 250
 _NARROWEST, _WIDEST = 40, 260
 #: No wrapped line goes on with one of these.
@@ -62,8 +65,20 @@ def messages(text: str) -> Iterator[str]:
             line = html.unescape(line)
         if "\\" in line:
             line = _ESCAPED.sub(lambda found: found[1] or (" " if found[2] else "\n"), line)
-        for part in line.replace("```", "\n").split("\n"):
-            yield from _unflattened(_SPACES.sub(" ", part.rstrip("` \t").lstrip("`")))
+        parts = [
+            message
+            for part in line.replace("```", "\n").split("\n")
+            for message in _unflattened(_SPACES.sub(" ", part.rstrip("` \t").lstrip("`")))
+        ]
+        yield from _with_their_writer(parts) if len(parts) > 1 and len(records) > _FEW_LINES else parts
+
+
+def _with_their_writer(parts: list[str]) -> list[str]:
+    """What a worker quotes in one line, such as a tool's traceback, is still that worker's."""
+    prefix = _WORKER.match(parts[0])
+    if not prefix or any(_WORKER.match(part) for part in parts[1:]):
+        return parts
+    return [parts[0], *(prefix[0] + part for part in parts[1:])]
 
 
 def _unpacked(line: str, depth: int = 0) -> str:
