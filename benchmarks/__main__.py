@@ -6,7 +6,7 @@
 import subprocess
 import sys
 
-NAMES = ("idle", "output", "mtail", "instructions", "jobs", "latency", "explain", "causes", "stacks")
+NAMES = ("idle", "output", "mtail", "instructions", "jobs", "latency", "explain", "causes", "stacks", "hangs")
 
 
 def main():

@@ -172,6 +172,8 @@ def test_the_demo_names_each_fault_and_leaves_nothing_behind(cluster):
     output = cluster.rayvitals("demo", env={"RAYVITALS": ""}).stdout
     for cause in ("native_crash", "killed", "terminated", "exited", "device_init_failed"):
         assert f"rayvitals: {cause}:" in output
+    assert "rayvitals: collective_hang: Rank 1 " in output
+    assert "Get timed out" in " ".join(output.split())
     assert "staged" in output
     assert 'rayvitals_collective_setup_seconds_count{backend="gloo"' in output
     own_network = os.readlink("/proc/thread-self/ns/net")

@@ -25,6 +25,11 @@ from rayvitals.masking import printable
 from rayvitals.settings import Settings
 
 SHOWN_SCENARIOS = ("segfault", "sigkill_busy", "sigterm_busy", "os_exit", "device_init", "ray_kill")
+HANG_SECONDS = 3
+WITH_TORCH = {
+    "group": "A healthy two-rank gloo group, with DDP",
+    "hang": f"Its rank 1 waits for a batch that never comes (RAYVITALS_HANG_SECONDS={HANG_SECONDS})",
+}
 SHOWN_METRICS = ("worker_spawns", "workers", "worker_exits", "incidents_total", "signals", "device_init_f")
 SETUP_SECONDS = "rayvitals_collective_setup_seconds_"
 
@@ -32,7 +37,7 @@ SETUP_SECONDS = "rayvitals_collective_setup_seconds_"
 def run_demo() -> None:
     names = [name for name in SHOWN_SCENARIOS if sys.platform != "win32" or not name.startswith("sig")]
     if importlib.util.find_spec("torch"):
-        names.append("group")
+        names += WITH_TORCH
     print("Starting a local Ray with RAYVITALS=1. Nothing leaves this machine.", flush=True)
     # Short, since Ray's socket paths must fit in about 100 bytes.
     parent = "/tmp" if sys.platform != "win32" else None
@@ -45,10 +50,15 @@ def run_demo() -> None:
 class _PrivateRay:
     def __init__(self, folder: Path, names: list[str]) -> None:
         self._folder, self._token = folder, secrets.token_hex(16)
+        env = {
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": self._token,
+            "RAYVITALS_HANG_SECONDS": str(HANG_SECONDS),
+        }
         with open(folder / "driver.log", "w") as errors:
             self._driver = subprocess.Popen(
                 [sys.executable, "-m", "rayvitals.faults.runner", "local", *names],
-                env=private_environment(folder) | {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": self._token},
+                env=private_environment(folder) | env,
                 cwd=folder,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -103,7 +113,7 @@ class _PrivateRay:
 def _tour(ray: _PrivateRay, names: list[str]) -> None:
     port = ray.next_outcome()["metrics_port"]
     for number, name in enumerate(names, 1):
-        title = SCENARIOS[name].title if name in SCENARIOS else "A healthy two-rank gloo group, with DDP"
+        title = SCENARIOS[name].title if name in SCENARIOS else WITH_TORCH[name]
         print(f"\n[{number}/{len(names)}] {title}", flush=True)
         _show(ray, port, ray.next_outcome())
     print("\nOn Ray's own metrics port (without zeros, buckets, and Ray's two labels):")

@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import mmap
 import os
+import queue
 import sys
 import tempfile
 import threading
@@ -108,3 +109,14 @@ def join_group(rank: int, world_size: int, port: int) -> None:
     address = f"tcp://127.0.0.1:{port}"
     torch.distributed.init_process_group("gloo", init_method=address, rank=rank, world_size=world_size)
     torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4))
+
+
+def train_until_a_rank_is_stuck() -> None:
+    """In the group that `join_group` has set up."""
+    import torch
+
+    batches: queue.Queue[int] = queue.Queue()
+    for batch in range(3 if torch.distributed.get_rank() == 1 else 4):
+        batches.put(batch)
+    for _ in range(4):
+        torch.distributed.all_reduce(torch.tensor([batches.get()]))

@@ -47,6 +47,15 @@ class Runner:
         joining = [self._actor().do.remote(injections.join_group, rank, 2, port) for rank in range(2)]
         ray.get(joining, timeout=PATIENCE)
 
+    def hang_group(self) -> None:
+        """The group that was just formed. Its last rank is the late one, so `pid` is that rank's."""
+        ranks = self._kept[-2:]
+        self.pid = ray.get(ranks[-1].pid.remote())
+        try:
+            ray.get([each.do.remote(injections.train_until_a_rank_is_stuck) for each in ranks], timeout=3)
+        except ray.exceptions.GetTimeoutError as error:
+            self.ray_said = f"Nothing, unless ray.get has a timeout: {str(error).splitlines()[0]}"
+
     def _send(self, number: int, busy: bool) -> None:
         if busy:
             running = self._busy(self._actor())
@@ -156,6 +165,8 @@ def main(address: str, *names: str) -> None:
             runner.pid, runner.ray_said = None, ""
             if name == "group":
                 runner.form_group()
+            elif name == "hang":
+                runner.hang_group()
             else:
                 runner.play(SCENARIOS[name])
             _report(name=name, pid=runner.pid, ray_said=runner.ray_said)
