@@ -39,7 +39,7 @@ class Tables:
         self.nodes = [
             {"node_id": NODE_ID, "node_manager_address": "192.0.2.1", "resources_total": {"GPU": 1}}
         ]
-        self.demands, self.groups, self.actors, self.tasks = [], [], [], []
+        self.demands, self.groups, self.placed, self.actors, self.tasks = [], [], [], [], []
         self.autoscaling, self.first_autoscaler = {}, None
         self.jobs = [{"job_id": JOB_ID}, {"job_id": OTHER_JOB_ID}]
         self.asked = []
@@ -78,6 +78,8 @@ class Tables:
                 (wanted,) = service.GetTaskEventsRequest.FromString(request).filters.state_filters
                 tasks = [task for state, task in self.tasks if state == wanted.state]
                 return service.GetTaskEventsReply(events_by_task=tasks)
+            case "GetAllPlacementGroup":
+                return service.GetAllPlacementGroupReply(placement_group_table_data=self.placed)
             case "GetAllJobInfo":
                 return service.GetAllJobInfoReply(job_info_list=self.jobs)
             case "GetClusterStatus":

@@ -4,7 +4,7 @@ from rayvitals.facts import WorkLeftQueue, WorkStuck
 from rayvitals.sources.gcs.tables import Tables
 from rayvitals.sources.gcs.waits import MOST_REPORTED, Waits
 from tests.sources.gcs import stand_in
-from tests.sources.gcs.stand_in import JOB_ID, OTHER_JOB_ID
+from tests.sources.gcs.stand_in import JOB_ID, NODE_ID, OTHER_JOB_ID
 
 T, THRESHOLD = 1000, 120
 
@@ -103,6 +103,16 @@ def test_a_group_that_is_removed_and_made_again_is_one_wait(gcs):
         gcs.groups = [group | {"creator_job_id": JOB_ID}] if gcs.now % 30 else []
 
     assert [fact.reason for fact in gcs.until(T + THRESHOLD + 5, remake)] == ["too_big"]
+
+
+@pytest.mark.parametrize(("module", "reasons"), [("ray.rllib.algorithms.ppo.ppo", []), ("mine", ["held"])])
+def test_a_trial_that_is_slow_to_start_does_not_hold_up_the_next(gcs, module, reasons):
+    bundle = {"unit_resources": {"GPU": 1}}
+    gcs.groups = [{"creator_job_id": JOB_ID, "bundles": [bundle]}]
+    gcs.placed = [{"creator_job_id": JOB_ID, "bundles": [bundle | {"node_id": NODE_ID}], "state": "CREATED"}]
+    function = {"python_function_descriptor": {"module_name": module}}
+    gcs.actors = [{"job_id": JOB_ID, "state": "PENDING_CREATION", "function_descriptor": function}]
+    assert [fact.reason for fact in gcs.until(T + THRESHOLD)] == reasons
 
 
 def test_each_job_that_asks_for_the_same_gets_its_own_report_in_its_own_time(gcs):

@@ -29,8 +29,10 @@ _SCHEMA = {
     "GroupsReply": "1 status Status, 2 items *Group",
     "Share": "2 quantity double",
     "Assigned": "1 name string, 2 shares *Share",
-    "Actor": "4 job_id bytes, 12 name string, 15 assigned *Assigned, 20 started_ms uint64, "
-    "23 class_name string, 28 resources *Amount, 29 node_id bytes, 35 selector *Text",
+    "PythonFunction": "1 module string",
+    "Function": "2 python PythonFunction",
+    "Actor": "4 job_id bytes, 12 name string, 15 assigned *Assigned, 17 function Function, "
+    "20 started_ms uint64, 23 class_name string, 28 resources *Amount, 29 node_id bytes, 35 selector *Text",
     "ActorFilter": "3 state int32",
     "ActorsRequest": "1 of_dead_jobs bool, 2 limit int64, 3 filter ActorFilter",
     "ActorsReply": "1 status Status, 2 items *Actor",

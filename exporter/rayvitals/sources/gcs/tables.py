@@ -29,6 +29,7 @@ Call = Callable[[str, bytes], bytes]
 MOST_HOLDERS, MOST_WAITERS, MOST_FINISHED = 10_000, 2_000, 200
 #: The first autoscaler leaves its last report behind when it dies.
 AUTOSCALER_REPORT_SECONDS = 300
+TRIAL_MODULES = ("ray.tune.", "ray.rllib.")
 SUPERVISOR = "_ray_internal_job_actor_"
 
 # The numbers of Ray's enums.
@@ -125,9 +126,10 @@ class Tables:
     @cached_property
     def holders(self) -> list[Work]:
         calls = (each for each in (*self._running, *self._finished) if each.info.type == _ACTOR_CALL)
-        # Tune drives each trial through its actor's `train`, and wraps a function in ImplicitFunc.
+        # Tune drives each trial through its actor's `train`. Before that, only the actor's module tells.
         tuning = {each.job_id for each in calls if each.info.name.endswith(".train")}
-        tuning |= {each.job_id for each in self._live_actors if each.class_name == "ImplicitFunc"}
+        actors = (*self._live_actors, *self._waiting_actors)
+        tuning |= {each.job_id for each in actors if each.function.python.module.startswith(TRIAL_MODULES)}
         groups = [
             Work(
                 kind=WorkKind.GROUP,
