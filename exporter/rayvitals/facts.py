@@ -248,7 +248,10 @@ class SaidGoodbye(ProcessFact):
 
 
 class WindingDown(ProcessFact):
-    """A worker's task loop is over, and its Python has begun to exit."""
+    """A worker's task loop or a driver's program is over, and its Python has begun to exit."""
+
+    #: A SIGINT reached this driver's own code as an exception, if any came, and none ended it.
+    catches_interrupts: bool = False
 
 
 class CutOff(ProcessFact):

@@ -114,7 +114,8 @@ class ReplicaUnhealthy(OfJob, kind="replica_unhealthy"):
 class Disconnected(Record, kind="disconnected"): ...
 
 
-class WindingDown(Record, kind="winding_down"): ...
+class WindingDown(Record, kind="winding_down"):
+    catches_interrupts: bool = False
 
 
 class Stopping(Record, kind="stopping"):

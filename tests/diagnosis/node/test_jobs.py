@@ -98,6 +98,7 @@ def test_a_workers_death_that_ends_the_job_is_its_cause():
     story = Story(PID).tell(*crashed(), *uncaught(origin=Origin(), is_a_death=True))
     assert alerting(story) == [(Component.WORKER, Cause.NATIVE_CRASH)]
     assert endings(story) == [(JobStatus.FAILED, Cause.NATIVE_CRASH)]
+    assert story.of(events.JobChanged)[-1].incident_id == story.incidents[0].id
 
 
 def test_a_crash_loop_is_one_incident_with_its_true_count():
@@ -200,3 +201,13 @@ def test_words_against_the_host_that_the_job_only_quotes_alert_only_if_they_end_
     story = Story(PID).tell(probe(facts.ErrorRaised, error=replace(error(), finding=quoted)))
     assert (story.causes, alerting(story)) == ([Cause.DISK_FULL], [])
     assert alerting(story.tell(*uncaught(finding=quoted))) == [(Component.DRIVER, Cause.DISK_FULL)]
+
+
+@pytest.mark.parametrize("mode", MODES[:2])
+@pytest.mark.parametrize(
+    ("code", "ending"), [(0, (JobStatus.SUCCEEDED, None)), (130, (JobStatus.FAILED, Cause.INTERRUPTED))]
+)
+def test_a_driver_that_catches_an_interrupt_decides_by_its_exit_code(code, ending, mode):
+    caught = probe(facts.WindingDown, DRIVER, T + 0.5, catches_interrupts=True)
+    story = Story(mode=mode).tell(sent("SIGINT", DRIVER), caught, *leaves(code, T + 1))
+    assert (endings(story), bool(alerting(story))) == ([ending], bool(code))

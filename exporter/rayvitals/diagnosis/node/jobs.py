@@ -121,7 +121,11 @@ def _publish(
 ) -> None:
     cause: Cause | None = None
     if incident := log.state.incident(incident_id):
-        cause = (log.state.incident(incident.caused_by) or incident).cause
+        root = log.state.incident(incident.caused_by) or incident
+        cause = root.cause
+        if (root.job_id, root.submission_id) == (incident.job_id, incident.submission_id):
+            incident = root
+        incident_id = incident.id
     log.events.append(
         JobChanged(
             time=time,

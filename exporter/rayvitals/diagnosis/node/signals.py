@@ -123,7 +123,9 @@ def _stop_driver(
 
 def ended_of_a_stop(driver: ProcessRecord, code: int | None) -> bool:
     """A scheduler's grace after SIGTERM can be long, so then only a success shows that it carried on."""
-    interrupt, terminate = None if driver.interactive else latest(driver, "SIGINT"), latest(driver, "SIGTERM")
+    caught = driver.winding_down is not None and driver.winding_down.catches_interrupts and not code
+    interrupt = None if driver.interactive or caught else latest(driver, "SIGINT")
+    terminate = latest(driver, "SIGTERM")
     recent = any(
         seen and driver.death_time() - seen.time < STOPPING_SECONDS for seen in (interrupt, terminate)
     )

@@ -20,6 +20,8 @@ from rayvitals.probe.hooks import Call, Hook, Steps, attempt
 
 #: Ray runs these actors for other jobs than the one that it counts them under.
 SHARED_ACTORS = ("ray.serve._private.", "ray.dashboard.")
+#: These handle SIGINT for a while: they cut the run short, and the program exits with 0.
+STOP_AT_SIGINT = ("ray.tune", "ray.train")
 FUNCTIONS = "ray._private.function_manager"
 
 #: Which of "job" and "actor" this worker has said. It serves one job, and becomes one actor at most.
@@ -62,7 +64,12 @@ def _begin_driver(node: Any) -> bool:
 
 
 def _driver_exits() -> None:
-    spool.note(records.WindingDown())
+    import signal
+
+    by_exception = signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    swallowed = any(library in sys.modules for library in STOP_AT_SIGINT)
+    uncaught = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
+    spool.note(records.WindingDown(catches_interrupts=by_exception and not (swallowed or uncaught)))
     errors.note_uncaught()
 
 
@@ -83,7 +90,7 @@ def _is_own_class(_: object, manager: object, *args: object, **kwargs: object) -
     return hasattr(actor_id, "is_nil") and not actor_id.is_nil()
 
 
-def _load_actor(call: Call) -> None:
+def _load_actor(call: Call) -> Steps:
     from rayvitals.probe.frameworks import serve
 
     _noted.add("actor")
@@ -94,6 +101,10 @@ def _load_actor(call: Call) -> None:
         spool.note(records.Owner(overrides_ray=True))
     else:
         _load_function(call)
+        yield
+        # Ray names its stand-in for a class that cannot be loaded, and not the class.
+        if getattr(call.result, "__name__", None) == "TemporaryActor":
+            spool.note(records.Workload(name=described.class_name[:400]))
 
 
 def _stop_job(call: Call) -> None:

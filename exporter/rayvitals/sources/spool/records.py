@@ -143,7 +143,7 @@ def _lifetime(record: records.Record | None, about: _About) -> Iterator[Fact]:
         case records.Disconnected():
             yield facts.SaidGoodbye(**about, exit_type=ExitType.INTENDED_USER_EXIT)
         case records.WindingDown():
-            yield facts.WindingDown(**about)
+            yield facts.WindingDown(**about, catches_interrupts=record.catches_interrupts)
         case records.Stopping():
             text = f"pid {about['pid']} is stopping the node"
             yield facts.NodeStopping(
