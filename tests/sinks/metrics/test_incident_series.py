@@ -124,6 +124,14 @@ def test_a_flood_does_not_push_out_another_jobs_only_failure(metrics):
     assert values(metrics, "dropped_total", kind="incident_series") == [201 - MOST_INCIDENTS]
 
 
+def test_an_incident_that_the_cap_removed_returns_when_it_ends_its_job(metrics):
+    metrics.handle([report(f"f{number}", submission_id="loud") for number in range(MOST_INCIDENTS)])
+    metrics.handle([report("quiet", submission_id="a", may_be_handled=True)])
+    assert "quiet" not in [labels["incident"] for labels in listed(metrics)]
+    metrics.handle([ended("failed", incident_id="quiet")])
+    assert [labels["incident"] for labels in listed(metrics) if labels["ended_job"]] == ["quiet"]
+
+
 def test_ten_thousand_jobs_a_day_stay_flat_and_then_expire():
     clock = Clock()
     metrics, sizes = Metrics(NODE, clock, clock), set()

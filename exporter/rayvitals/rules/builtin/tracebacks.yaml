@@ -77,6 +77,7 @@ rules:
 
   - id: serve-health-check
     cause: health_check_failed
+    summary: A replica's health check raised.
     in_frame: 'ray[/\\]serve[/\\]_private[/\\]replica\.py", line \d+, in \w*(?:check_health|health_check)'
     examples: ["File \"/ray/serve/_private/replica.py\", line 9, in check_health\nOSError: a"]
 

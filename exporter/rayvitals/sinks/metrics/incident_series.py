@@ -1,7 +1,7 @@
 """The series with an `incident` label, which would otherwise grow with every job."""
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -56,6 +56,8 @@ class IncidentSeries:
             for each in saved
             if each.labels.keys() >= {*catalog.INCIDENT.labels}
         }
+        #: That an incident ended its job is known a moment later, when the cap may have removed it.
+        self._removed: deque[Recent] = deque(maxlen=4 * MOST_INCIDENTS)
 
     def report(self, event: IncidentReported) -> None:
         incident = event.incident
@@ -70,7 +72,8 @@ class IncidentSeries:
             self._put(Recent(labels, when, min(incident.count, 2**53), event.time))
 
     def ended_job(self, incident_id: str, time: float) -> None:
-        if known := self.recent.get(tidy(incident_id)):
+        removed = {each.labels["incident"]: each for each in self._removed}
+        if known := (removed | self.recent).get(tidy(incident_id)):
             self._put(replace(known, labels=known.labels | {"ended_job": "true"}, changed=time))
 
     def trim(self, now: float) -> int:
@@ -82,7 +85,7 @@ class IncidentSeries:
             # One job's flood must not push out another job's only failure.
             least = min(self.recent.values(), key=lambda each: (each.matters(), -stories[each.story()]))
             stories[least.story()] -= 1
-            del self.recent[least.labels["incident"]]
+            self._removed.append(self.recent.pop(least.labels["incident"]))
         return excess
 
     def read(self, now: float) -> list[Series]:
