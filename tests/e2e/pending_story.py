@@ -4,6 +4,7 @@ test_pending.py starts the nodes, and another job that holds every `slot`.
 """
 
 import json
+import os
 import time
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def named(name, **options):
 
 
 ray.init()
-folder = Path(ray.get_runtime_context().runtime_env["env_vars"]["STORY_FOLDER"])
+folder = Path(os.environ["STORY_FOLDER"])
 halves = placement_group([{"piece": 1}] * 2, "STRICT_SPREAD", name="halves")
 small = placement_group([{"inner": 1}], name="small")
 inside = {"resources": {"inner": 1}, "scheduling_strategy": PlacementGroupSchedulingStrategy(small)}

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from rayvitals.causes import PendingReason
 from tests.harness.boards import BOARDS, RULES, answer
 from tests.harness.cluster import NEWEST, OLDEST, Cluster, exhaustive
 from tests.harness.prometheus import Prometheus
@@ -82,6 +83,8 @@ def seen(request, tmp_path_factory):
             wait_for(lambda: reasons().keys() >= seen.stuck, "every request's series", 90)
             seen.reasons, seen.began = reasons(), json.loads((cluster.folder / "began.json").read_text())
             seen.waiting = by_workload(cluster.explain("--cluster"))
+            # The other two jobs have one alert each.
+            wait_for(lambda: len(prometheus.alerts()) >= len(PendingReason) + 2, "the alerts")
             seen.alerts = prometheus.alerts()
             panel = next(p for p in BOARDS["rayvitals-jobs"]["panels"] if p["title"] == "Unschedulable work")
             seen.rows = answer(prometheus, panel, panel["targets"][0], datetime.now().timestamp())
@@ -92,6 +95,7 @@ def seen(request, tmp_path_factory):
                 lambda: reasons().keys() == {"on_gpu", "JobSupervisor"}, "the job's requests to go with it"
             )
         seen.verdict = cluster.explain("--cluster")
+        seen.recovered = {each.workload for each in cluster.incidents(cause="unschedulable", recovered=True)}
         seen.consoles = {"plain": holder.output.read_text()}
         seen.consoles["submitted"] = (cluster.session_dir / "logs/job-driver-train-a.log").read_text()
     return seen
@@ -113,7 +117,7 @@ def test_work_that_waits_for_its_turn_or_for_its_group_is_not_reported(seen):
 def test_each_job_and_reason_is_one_alert_within_ten_seconds_of_the_threshold(seen):
     assert {alert["labels"]["alertname"] for alert in seen.alerts} == {"RayWorkUnschedulable"}
     ours = [alert for alert in seen.alerts if alert["labels"]["ray_job"] == "train-a"]
-    assert sorted(alert["labels"]["reason"] for alert in ours) == sorted({why for why, _ in STUCK.values()})
+    assert sorted(alert["labels"]["reason"] for alert in ours) == sorted(PendingReason)
     for alert in ours:
         fired = datetime.fromisoformat(alert["activeAt"][:19] + "+00:00").timestamp()
         assert THRESHOLD - 1 <= fired - seen.began <= THRESHOLD + 10
@@ -139,7 +143,7 @@ def test_the_line_reaches_each_drivers_console(seen):
 
 
 def test_only_work_that_was_placed_is_recovered(seen):
-    assert {name for name, each in by_workload(seen.verdict).items() if each["recovered"]} == PLACED_LATER
+    assert seen.recovered == PLACED_LATER
 
 
 def test_a_job_that_gives_up_waiting_failed_as_unschedulable(seen):
