@@ -78,7 +78,9 @@ def unpicklable_result():
 
 
 def error_after_timeout():
-    import pytest  # noqa: F401
+    # A driver may import it without being a test. The oldest Ray's environment lacks it.
+    with contextlib.suppress(ImportError):
+        import pytest  # noqa: F401
 
     try:
         ray.get(task(lambda: time.sleep(60)).remote(), timeout=0.1)

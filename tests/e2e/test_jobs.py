@@ -16,7 +16,7 @@ from tests.harness.boards import RULES
 from tests.harness.cluster import NEWEST, OLD_KERNEL, OLDEST, Cluster, exhaustive
 from tests.harness.job_api import JobApi
 from tests.harness.prometheus import Prometheus
-from tests.harness.two_nodes import OTHER_IP, SecondHost
+from tests.harness.two_nodes import HEAD_IP, OTHER_IP, SecondHost
 from tests.harness.waiting import wait_for
 
 # The first test's time includes running every job.
@@ -117,7 +117,7 @@ def start_nodes(cluster):
         port = cluster.start('--resources={"b": 100}', dashboard=True, cpus=8)
         return [f"127.0.0.1:{port}"]
     SecondHost(cluster).start_nodes()
-    return [f"{ip}:{port}" for ip, port in zip(("127.0.0.1", OTHER_IP), cluster.metrics_ports, strict=True)]
+    return [f"{ip}:{port}" for ip, port in zip((HEAD_IP, OTHER_IP), cluster.metrics_ports, strict=True)]
 
 
 def run_job(cluster, name):
