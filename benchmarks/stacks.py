@@ -6,7 +6,7 @@ from benchmarks.measuring import compile_as_installed, cpu_seconds, spread
 from tests.harness.cluster import Cluster, json_in
 from tests.harness.waiting import wait_for
 
-WORKERS, ROUNDS, WATCH_SECONDS = 64, 5, 90
+WORKERS, ROUNDS, WATCH_SECONDS = 64, 5, 30
 JOB = f"""
 import time
 @ray.remote(num_cpus=0)
@@ -37,8 +37,8 @@ def main():
             assert len(answer["groups"][-1]["processes"]) == WORKERS and answer["groups"][-1]["where"]
         print(f"rayvitals stacks, {WORKERS} workers: {spread(seconds, ' s')}")
 
-        # The agent looks at a process only after half a minute of silence.
-        time.sleep(max(0, began_waiting + 45 - time.monotonic()))
+        # By then the agent has begun its longer looks, which cost the most.
+        time.sleep(max(0, began_waiting + 80 - time.monotonic()))
         (agent,) = cluster.agents()
 
         def used():
