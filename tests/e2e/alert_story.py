@@ -105,10 +105,9 @@ def story(prometheus, manager, seen, raylet_of_b):
     failing(*(trial.use_gpu.remote(works) for trial, works in trials))
     for trial, _ in trials:
         ray.kill(trial)
-    mismatched = trainer("node-a")
-    group(29502, mismatched)
-    failing(mismatched.train.remote("npu"))
-    ray.kill(mismatched)
+    # In a job of its own, since an error that the job catches pages nobody.
+    address = ray.get_runtime_context().gcs_address
+    assert subprocess.call([sys.executable, "-m", __spec__.name, address]) == 1
     for name in ("RayBadNode", "RayCollectiveMisconfigured", "RayCollectiveStalled"):
         until_delivered(name)
     note_panels()
@@ -118,7 +117,6 @@ def story(prometheus, manager, seen, raylet_of_b):
     until_delivered("RayCollectiveCrashed")
 
     # Ray's daemons block SIGINT, so on Linux it is the driver that an outside one stops.
-    address = ray.get_runtime_context().gcs_address
     job = f"import ray, time; ray.init('{address}'); print('ready', flush=True); time.sleep(60)"
     with subprocess.Popen([sys.executable, "-c", job], stdout=subprocess.PIPE) as driver:
         driver.stdout.readline()
@@ -133,6 +131,13 @@ def story(prometheus, manager, seen, raylet_of_b):
     )
 
 
+def mismatched_job(address):
+    ray.init(address)
+    mismatched = trainer("node-a")
+    group(29502, mismatched)
+    ray.get(mismatched.train.remote("npu"))
+
+
 def main(address, raylet_of_b, *targets):
     seen, folder = {"panels": []}, Path.cwd()
     scrapes = [{"job_name": "ray", "static_configs": [{"targets": list(targets)}]}]
@@ -143,4 +148,4 @@ def main(address, raylet_of_b, *targets):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    (main if sys.argv[2:] else mismatched_job)(*sys.argv[1:])

@@ -129,5 +129,5 @@ def test_a_full_disk_a_dead_endpoint_a_stalled_scraper_and_rough_logs_harm_no_jo
                 broken = {"source": source, "state": "broken"}
                 wait_for(lambda b=broken: cluster.metric("rayvitals_source_state", port, **b), source, 60)
             wait_for(lambda: cluster.metric("ray_node_cpu_count"), "Ray's own metrics", 60)
-        wait_for(lambda: len(cluster.incidents()) == 3, "the journal")
-        assert [incident.cause for incident in cluster.incidents()] == ["native_crash"] * 3
+        wait_for(lambda: sum(incident.count for incident in cluster.incidents()) == 3, "the journal")
+        assert {incident.cause for incident in cluster.incidents()} == {"native_crash"}

@@ -81,7 +81,8 @@ def test_run_passes_on_the_status_and_ends_with_the_cause(cluster):
     ended = run(cluster, CRASH, env={"RAYVITALS": ""}, check=False)
     assert ended.returncode == 1
     assert "rayvitals: native_crash" in ended.stdout.rpartition("WorkerCrashedError")[2]
-    assert [incident.cause for incident in cluster.incidents()] == [Cause.NATIVE_CRASH]
+    (root,), (drivers,) = cluster.incidents(role="root"), cluster.incidents(role="cascade")
+    assert (root.cause, drivers.component, drivers.caused_by) == (Cause.NATIVE_CRASH, "driver", root.id)
 
 
 def test_run_passes_on_a_signal_with_its_first_sender(cluster):
@@ -112,7 +113,9 @@ def test_nohup_multiprocessing_and_the_jobs_own_handlers_work_as_without_us(clus
     assert outcome("") == outcome("1") == (3, [f"result {each} {each}"])
     wait_for(lambda: not cluster.agents(), "the agent to leave")
     assert cluster.records(WorkerExited)
-    assert cluster.incidents() == []
+    assert [(each.component, each.cause, each.exit_code) for each in cluster.incidents()] == [
+        ("driver", Cause.EXITED, 3)
+    ]
 
 
 def test_rays_token_guards_our_metrics_too(cluster):
@@ -144,7 +147,7 @@ def test_two_raylets_on_one_host_each_count_their_own_and_a_port_moves_the_metri
     wait_for(lambda: cluster.metric("rayvitals_up", first) == 1, "the first node's metrics")
     assert not cluster.metric(port=first, **crashes)
     assert "rayvitals_" not in cluster.scrape(second)
-    assert len(cluster.incidents()) == 1
+    assert len(cluster.incidents(role="root")) == 1
     pids = [spawn.process.pid for spawn in cluster.records(WorkerSpawned)]
     assert len(pids) == len(set(pids))
 
