@@ -37,7 +37,8 @@ def test_the_reference_has_a_row_for_exactly_the_settings_that_the_source_reads(
     source = "".join(path.read_text(encoding="utf-8") for path in root.glob("exporter/**/*.py"))
     # How our own processes tell each other where they are.
     internal = {
-        f"RAYVITALS_{each}" for each in ("SESSION_DIR", "NODE_ID", "NODE_IP", "RUN_NOTES", "WORKING_DIR")
+        f"RAYVITALS_{each}"
+        for each in ("SESSION_DIR", "NODE_ID", "NODE_IP", "RUN_NOTES", "WORKING_DIR", "FAMILY")
     }
     page = (root / "docs/settings.md").read_text(encoding="utf-8")
     rows = dict(re.findall(rf"^\| `({name})` \|(.*)", page, re.MULTILINE))

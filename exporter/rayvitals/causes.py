@@ -358,6 +358,13 @@ class Cause(Label, metaclass=_NamedRows):
         "Another rank went away.",
         "This rank is a victim. Read the output and the kernel log of the rank that ended first.",
     )
+    # It is about the node, and never why a job failed.
+    DEVICE_HELD = (
+        _Traits(Family.PROCESS, None, blame=Blame.JOB),
+        "A child process has outlived its worker and still holds a device.",
+        "Ray may give that device to the next job. If nothing needs the process, end it by its pid, and "
+        "have the job stop its children before its worker ends.",
+    )
 
 
 DEVICE_INIT_CAUSES = frozenset(cause for cause in Cause if cause.family is Family.DEVICE_INIT)

@@ -293,6 +293,8 @@ class LibrariesMapped(ProcessFact):
     ranges: tuple[tuple[int, int, str], ...]
     #: The crashed thread's line in the job's code, as the probe saved it.
     python_line: str | None = None
+    #: The address of the instruction that faulted.
+    fault: int | None = None
 
 
 class OutputMatched(ProcessFact):
@@ -432,6 +434,65 @@ class RankSeen(ProcessFact):
     """Any pause that began at another time is over, though its end was not seen."""
 
     since: float
+
+
+class ChildStarted(ProcessFact):
+    """A descendant of a worker, at any depth. It may come again, with a newer name."""
+
+    worker_pid: int
+    name: str | None = None
+    parent_is_python: bool = False
+
+
+class SignalSentInFamily(ProcessFact):
+    """This worker, or one of its descendants, sent a signal that asks a process to end."""
+
+    by_pid: int
+    #: None for a process group.
+    to_pid: int | None = None
+    signal: str
+
+
+class ChildFoundDead(ProcessFact):
+    """This worker, or one of its descendants, was told how a child had ended."""
+
+    child_pid: int
+    name: str | None = None
+    signal: str | None = None
+    exit_code: int | None = None
+    by_pid: int
+    reaped: bool = True
+    by_main_thread: bool = False
+
+
+class Waiting(Label):
+    """What a thread is blocked in."""
+
+    SLEEP = "sleep"
+    EVENTS = "events"  # An event loop, such as the one in which a worker awaits its next call.
+    OTHER = "other"
+    UNKNOWN = "unknown"
+
+
+class WorkerObserved(ProcessFact):
+    """What a worker that has lost a child did in the last `seconds`."""
+
+    seconds: float
+    #: The task or method that it is in.
+    call: str | None = None
+    #: Of one core.
+    cpu_share: float = 0.0
+    children_cpu_share: float = 0.0
+    #: These two are about its main thread.
+    waiting: Waiting = Waiting.UNKNOWN
+    woke: bool = False
+
+
+class OrphanSeen(Fact):
+    """A child whose worker is gone. With no device files, it has ended or is no longer looked at."""
+
+    child_pid: int
+    device_files: tuple[str, ...] = ()
 
 
 class NcclTimed(ProcessFact):

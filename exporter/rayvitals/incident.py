@@ -17,6 +17,12 @@ class Sender:
     name: str | None
 
 
+@dataclass(frozen=True)
+class Child:
+    pid: int
+    name: str | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Origin:
     """The worker whose failure reached a driver, as far as Ray's error names it."""
@@ -61,6 +67,8 @@ class Incident:
     exit_code: int | None = None
     signal: str | None = None
     sender: Sender | None = None
+    #: Set if what failed was a process that the worker started. `pid` stays the worker's.
+    child: Child | None = None
     summary: str
     advice: str
     evidence: tuple[Evidence, ...] = ()

@@ -43,7 +43,6 @@ class _Breakdown:
 
 @dataclass
 class Loop:
-    #: The first is the one that must not wait for a batch.
     sources: Sequence[Source]
     diagnosis: Diagnosis
     metrics: Metrics
@@ -101,7 +100,7 @@ class Loop:
         soonest = min([at_most or LONGEST_WAIT, *(wait for wait in waits if wait is not None)])
         wake = time.monotonic() + soonest
         descriptors = [self._guard(source.name, source.fileno) for source in working]
-        urgent = descriptors[:1] if working[:1] == self.sources[:1] else []
+        urgent = [each for source, each in zip(working, descriptors, strict=True) if source.is_urgent]
         since = self.clock().steady - self._last_tick
         _sleep([], URGENT_BATCH_SECONDS - since)
         batch = self._batch_seconds - URGENT_BATCH_SECONDS - since

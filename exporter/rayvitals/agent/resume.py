@@ -7,7 +7,6 @@ from contextlib import suppress
 
 from rayvitals.agent.checkpoint import Checkpoint, Copy
 from rayvitals.agent.old_news import OldNews, read_old_news
-from rayvitals.causes import Component
 from rayvitals.diagnosis.node.engine import Diagnosis
 from rayvitals.events import Event, IncidentReported, SourceChanged, WorkerSpawned
 from rayvitals.facts import RecordsDropped
@@ -67,7 +66,7 @@ def _restore_metrics(copy: Copy, metrics: Metrics) -> list[str]:
     except ValueError:
         lost = ["all"]
         # The gauge of live workers would otherwise stay too low for good.
-        workers = (each for each in copy.diagnosis.processes.values() if each.component is Component.WORKER)
+        workers = (each for each in copy.diagnosis.processes.values() if each.is_worker())
         metrics.handle([WorkerSpawned(time=each.started, process=each.identity()) for each in workers])
     if lost:
         log.warning("these saved metrics cannot be restored, and start from zero: %s", ", ".join(lost))

@@ -83,7 +83,8 @@ def watch(
             held.callback(source.close)
         sinks: list[Sink] = [*journals, *_open_other_sinks(node, settings, metrics, logs)]
         loop = Loop(sources, diagnosis, metrics, sinks, checkpoint, logs.release, old_news=old_news)
-        for process in diagnosis.state.processes.values():
+        left_behind = (orphan.child for orphan in diagnosis.state.orphans.values())
+        for process in (*diagnosis.state.processes.values(), *left_behind):
             loop.tell_sources(_started(process))
         ray = facts.VersionsSeen(time=time.time(), source="agent", versions={"ray": node.ray_version or ""})
         loop.tick([ray, *reports, *losses])
@@ -142,8 +143,12 @@ def _open_other_sinks(node: Node, settings: Settings, metrics: Metrics, logs: Lo
     return sinks
 
 
-def _started(known: ProcessRecord) -> facts.ProcessStarted:
+def _started(known: ProcessRecord) -> facts.Fact:
     pid, worker_id = known.pid, known.worker_id
+    if known.worker_pid is not None:
+        return facts.ChildStarted(
+            time=known.started, source="checkpoint", pid=pid, worker_pid=known.worker_pid
+        )
     return facts.ProcessStarted(
         time=known.started, source="checkpoint", pid=pid, worker_id=worker_id, component=known.component
     )
@@ -175,7 +180,7 @@ def _worth_waiting(state: State, waited: float, node: Node) -> bool:
 def _leave(loop: Loop, node_ended: bool) -> None:
     state = loop.diagnosis.state
     left = state.processes.values() if node_ended and state.status.raylet_ended else ()
-    orphans = [each.pid for each in left if each.component is Component.WORKER and each.end is None]
+    orphans = [each.pid for each in left if each.is_worker() and each.end is None]
     gone = [facts.ProcessEnded(time=time.time(), source="agent", pid=pid, seen=False) for pid in orphans]
     loop.tick(gone, last=True)
     deadline = time.monotonic() + CLOSE_SECONDS

@@ -30,9 +30,7 @@ def incident_json(incident: Incident) -> str:
 
 def _fields(incident: Incident) -> dict[str, object]:
     first, last = times_of(incident)
-    fields = asdict(incident) | {"time": first, "last_time": last}
-    fields.setdefault("child", None)
-    return fields
+    return asdict(incident) | {"time": first, "last_time": last}
 
 
 def _job_fields(job: Job) -> dict[str, object]:

@@ -27,5 +27,6 @@ class SourceName(str, Enum):
     PROGRESS = "progress", "progress"
     MEMORY = "memory", "memory"
     GCS = "gcs", "gcs"
+    CHILDREN = "children", "children"
     PROCESSES = "processes"
     OOM_COUNTERS = "oom_counters"

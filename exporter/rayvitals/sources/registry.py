@@ -8,7 +8,7 @@ import logging
 import os
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from rayvitals.causes import SourceState
@@ -18,6 +18,7 @@ from rayvitals.node import Node
 from rayvitals.rules.matching import Rulebook
 from rayvitals.settings import Settings
 from rayvitals.settings.sources import SourceName
+from rayvitals.sources.children.source import Children
 from rayvitals.sources.devices import DeviceSource
 from rayvitals.sources.files.log_folder import LogFolder
 from rayvitals.sources.gcs.source import PendingWork
@@ -54,6 +55,7 @@ class Context:
     processes: Mapping[int, ProcessRecord]
     #: Finds the device that a kernel record is about, once the device source is open.
     place_fault: Callable[[DeviceFault], DeviceFault | None] | None = None
+    tree: ProcessTree = field(default_factory=ProcessTree)
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,11 @@ REGISTRY = {
         ),
     ),
     SourceName.PROGRESS: Registration(lambda c: RankProgress(c.node, c.settings, c.cursors)),
+    SourceName.CHILDREN: Registration(
+        lambda c: Children(
+            c.node, c.tree, c.logs, c.cursors, c.rulebook, SourceName.EXIT_STATUS not in c.settings.disabled
+        )
+    ),
     SourceName.WORKER_OUTPUT: Registration(lambda c: WorkerOutput(c.logs, c.cursors, c.rulebook)),
     SourceName.STACKS: Registration(
         lambda c: Stacks(c.node, c.settings, c.logs, c.processes), needs_rays_pids=True, essential=True

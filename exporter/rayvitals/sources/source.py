@@ -14,6 +14,8 @@ class Source(Protocol):
     """No method may block. One that raises marks the source as broken, and is tried again later."""
 
     name: str
+    #: Its descriptor wakes the loop at once, where other news waits to be read in a batch.
+    is_urgent: bool = False
 
     def fileno(self) -> int | None:
         """A descriptor that turns readable when `poll` has something to say."""

@@ -3,7 +3,16 @@
 from dataclasses import replace
 
 from rayvitals.causes import Cause, Component, Routine
-from rayvitals.diagnosis.node import collectives, daemon_verdict, jobs, signals, symptoms, verdict
+from rayvitals.diagnosis.node import (
+    children,
+    collectives,
+    daemon_verdict,
+    jobs,
+    lost_children,
+    signals,
+    symptoms,
+    verdict,
+)
 from rayvitals.diagnosis.node.incident_log import IncidentLog, format_component
 from rayvitals.diagnosis.node.state import Draft, NodeFailure, ProcessRecord, State
 from rayvitals.diagnosis.node.worker_verdict import judge_driver, judge_worker
@@ -11,8 +20,6 @@ from rayvitals.events import WorkerExited
 from rayvitals.facts import NodeStopping, SignalReceived
 from rayvitals.settings.sources import SourceName
 
-# The kernel logs an OOM kill after it sends SIGKILL, and the raylet a disconnect after it, too.
-VERDICT_DELAY = 0.3
 #: How long the rest of a node gets to follow its raylet before a SIGTERM counts as a stranger's.
 SHUTDOWN_SECONDS = 2.0
 USERS = (Component.WORKER, Component.DRIVER)
@@ -55,7 +62,11 @@ def _too_early(state: State, critical: list[ProcessRecord], now: float) -> bool:
 
 
 def close(log: IncidentLog, process: ProcessRecord) -> None:
+    if process.child is not None:
+        children.close(log, process)
+        return
     try:
+        children.close_all(log, process)
         _judge(log, process)
     except Exception:
         # A fault of ours must not leave the worker counted as alive for good.
@@ -130,6 +141,7 @@ def _report(log: IncidentLog, process: ProcessRecord, failure: Draft, code: int 
         signal = known.signal or failure.signal
         log.amend(replace(known, exit_code=code, signal=signal, may_be_handled=False), time)
         return known.id
+    failure = lost_children.explain_exit(log, process, failure)
     sent = signals.latest(process, failure.signal)
     sender = sent.sender.name if sent and sent.sender else None
     draft = replace(

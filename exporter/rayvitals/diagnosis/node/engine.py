@@ -3,7 +3,17 @@
 from collections.abc import Iterable
 
 from rayvitals import events, facts
-from rayvitals.diagnosis.node import collectives, deaths, hangs, jobs, nccl_timings, relays, signals, symptoms
+from rayvitals.diagnosis.node import (
+    collectives,
+    deaths,
+    hangs,
+    jobs,
+    lost_children,
+    nccl_timings,
+    relays,
+    signals,
+    symptoms,
+)
 from rayvitals.diagnosis.node.incident_log import IncidentLog
 from rayvitals.diagnosis.node.routing import route
 from rayvitals.diagnosis.node.state import Moment, ProcessRecord, State
@@ -63,7 +73,7 @@ class Diagnosis:
 
     def _may_follow_a_death(self, process: ProcessRecord) -> bool:
         """A rank that lost its peer, or a driver its worker, waits for that verdict, to point to it."""
-        if relays.awaits_a_worker(self.state, process):
+        if relays.awaits_a_worker(self.state, process) or lost_children.awaits_a_child(self.state, process):
             return True
         if not (process.symptoms and process.memberships):
             return False
@@ -73,6 +83,8 @@ class Diagnosis:
 
 def _order(fact: facts.Fact) -> tuple[float, int]:
     """By time, except that a process starts before anything else that is dated to the same moment."""
+    if isinstance(fact, facts.ChildStarted):
+        return fact.time, 0
     if isinstance(fact, facts.ProcessStarted):
         return fact.time - 0.05, 0
     return fact.time, 2 if isinstance(fact, facts.ProcessEnded) else 1

@@ -83,7 +83,7 @@ class IncidentLog:
             count=incident.count + count,
             last_time=max(time, incident.last_time or time),
             recovered=False,
-            pids=_listed(incident.pids, incident.pid, process.pid if process else None),
+            pids=_listed(incident.pids, incident.pid, process.identity().pid if process else None),
             groups=_listed(incident.groups, incident.group, group),
         )
         self._publish(repeated, process, time, added=count, first=False)
@@ -145,7 +145,8 @@ class IncidentLog:
             node_id=node.node_id or None,
             host=node.host or None,
             component=draft.component or (process.component if process else Component.NODE),
-            pid=process.pid if process and process.pid else draft.pid,
+            pid=(process.worker_pid or process.pid) if process and process.pid else draft.pid,
+            child=process.child if process else None,
             worker_id=process.worker_id if process else draft.worker_id,
             job_id=owner.job_id or draft.job_id,
             submission_id=owner.submission_id,
@@ -185,6 +186,11 @@ def tidy(evidence: tuple[Evidence, ...]) -> tuple[Evidence, ...]:
 
 def subject(process: ProcessRecord, name: str | None = None) -> str:
     """The process, as the start of a sentence."""
+    if process.child is not None:
+        child = f"{process.pid} ({process.child.name})" if process.child.name else str(process.pid)
+        worker = f"worker {process.worker_pid}" + (f" ({process.name})" if process.name else "")
+        rank = process.membership()
+        return f"Rank {rank.rank}, child {child} of {worker}," if rank else f"Child {child} of {worker}"
     if membership := process.membership():
         return f"Rank {membership.rank} (pid {process.pid})"
     name = name or process.name

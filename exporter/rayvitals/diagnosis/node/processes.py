@@ -3,7 +3,7 @@
 from rayvitals import facts
 from rayvitals.causes import Component
 from rayvitals.diagnosis.identifiers import digest
-from rayvitals.diagnosis.node import deaths, owners
+from rayvitals.diagnosis.node import children, deaths, owners, verdict
 from rayvitals.diagnosis.node.incident_log import IncidentLog
 from rayvitals.diagnosis.node.state import JUDGED_REMEMBERED, ProcessRecord, State, remember
 from rayvitals.events import WorkerReady, WorkerSpawned
@@ -14,6 +14,9 @@ def start(log: IncidentLog, fact: facts.ProcessStarted, pid: int) -> None:
     state = log.state
     if fact.component is Component.WORKER and fact.parent_pid is not None:
         _replace_wrapper(state, fact.parent_pid, pid, fact.time)
+    if (child := state.processes.get(pid)) and child.child:
+        # It has connected to Ray as a driver, or its pid was reused.
+        children.close(log, child)
     process = state.processes.get(pid)
     if process is not None and _is_another(process, fact):
         unseen = facts.ProcessEnded(time=process.last_seen, source=fact.source, seen=False)
@@ -90,6 +93,6 @@ def end(log: IncidentLog, process: ProcessRecord, fact: facts.ProcessEnded) -> N
     if process.end is not None and (process.end.seen or not fact.seen):
         return
     process.end = fact
-    log.state.verdict_due[process.pid] = log.now.steady + deaths.VERDICT_DELAY
+    log.state.verdict_due[process.pid] = log.now.steady + verdict.VERDICT_DELAY
     if process.component is Component.RAYLET:
         log.state.status.raylet_ended = fact.time

@@ -5,11 +5,14 @@ from dataclasses import replace
 from rayvitals import events, facts
 from rayvitals.causes import Cause, Component
 from rayvitals.diagnosis.node import (
+    children,
     collectives,
     entrypoint_verdict,
     hangs,
     hardware,
     jobs,
+    lost_children,
+    orphans,
     owners,
     pending,
     printed,
@@ -38,7 +41,13 @@ def route(log: IncidentLog, fact: facts.Fact) -> None:
     match fact:
         case facts.ProcessStarted(pid=int(pid)):
             processes.start(log, fact, pid)
+        case facts.ChildStarted():
+            children.on_started(state, fact)
+        case facts.OrphanSeen():
+            orphans.on_seen(log, fact)
         case facts.ProcessFact() if process := processes.find(state, fact):
+            if process.child is not None:
+                fact = replace(fact, job_id=children.inherit(state, process).job_id)
             processes.identify(state, process, fact)
             _route_to_process(log, process, fact)
             _follow_up(log, process, fact)
@@ -130,6 +139,12 @@ def _route_to_process(log: IncidentLog, process: ProcessRecord, fact: facts.Proc
             printed.on_output(log, process, fact)
         case facts.DeviceInitEnded():
             symptoms.on_device_init(log, process, fact)
+        case facts.SignalSentInFamily():
+            children.on_signal_sent(log.state, process, fact)
+        case facts.ChildFoundDead():
+            children.on_found_dead(log, process, fact)
+        case facts.WorkerObserved():
+            lost_children.on_observed(log, process, fact)
         case facts.NcclTimed():
             process.nccl_timings = fact.timings
         case facts.RankPaused():

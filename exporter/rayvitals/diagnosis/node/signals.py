@@ -52,7 +52,8 @@ def settle(log: IncidentLog, process: ProcessRecord) -> None:
     for observation in sorted(kept, key=lambda s: s.time):
         seen = _attribute(log.state, process, observation, observations)
         process.signals = [*process.signals, seen][-REMEMBERED:]
-        log.events.append(SignalCounted(time=seen.time, process=process.identity(), seen=seen))
+        if process.child is None:
+            log.events.append(SignalCounted(time=seen.time, process=process.identity(), seen=seen))
         if process.component is Component.DRIVER:
             _stop_driver(log, process, seen, observation)
 

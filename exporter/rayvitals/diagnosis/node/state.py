@@ -14,7 +14,7 @@ from rayvitals.causes import Cause, Certainty, Component, Phase, Vendor
 from rayvitals.diagnosis.node.memory.history import MemoryHistory
 from rayvitals.events import PendingChanged, Process, SignalSeen
 from rayvitals.finding import Finding
-from rayvitals.incident import Evidence, Incident, Origin, Sender
+from rayvitals.incident import Child, Evidence, Incident, Origin, Sender
 from rayvitals.node import Node
 from rayvitals.rank_pause import RankPause
 from rayvitals.settings.sources import SourceName
@@ -88,6 +88,8 @@ class Symptom(Draft):
     seconds: float | None = None
     #: Counted, but no incident unless something else shows that it mattered.
     harmless: bool = False
+    #: An error's type and message.
+    said: str = ""
 
 
 @dataclass
@@ -150,6 +152,11 @@ class ProcessRecord:
     probed: bool = False
     last_words: bool = False
     devices: list[str] = field(default_factory=list)
+    #: These are set for a worker's descendant. Its other names and ids are that worker's.
+    child: Child | None = None
+    worker_pid: int | None = None
+    #: Had its parent signalled it, the probe would have said so.
+    kills_are_noted: bool = False
 
     end: facts.ProcessEnded | None = None
     exit_call: facts.ExitCalled | None = None
@@ -183,7 +190,12 @@ class ProcessRecord:
     pause: RankPause | None = None
 
     def identity(self) -> Process:
-        return replace(msgspec.convert(self, Process, from_attributes=True), workload=self.work())
+        """What a child does counts as its worker's."""
+        named = msgspec.convert(self, Process, from_attributes=True)
+        return replace(named, pid=self.worker_pid or self.pid, workload=self.work())
+
+    def is_worker(self) -> bool:
+        return self.component is Component.WORKER and self.child is None
 
     def owner(self) -> facts.Owner:
         return facts.Owner(job_id=self.job_id, submission_id=self.submission_id, labels=self.labels)
@@ -221,6 +233,44 @@ class OpenHang:
     pids: list[int]
     groups: list[str]
     cascades: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Loss:
+    """A child's death, which is no incident until something follows from it; or a child's error."""
+
+    time: float
+    child: ProcessRecord
+    draft: Draft | None = None
+    incident_id: str | None = None
+    #: Whether an error or an exit followed from it, the worker waits because of it, or went on after it.
+    followed: bool = False
+    holds_up: bool = False
+    outlived: bool = False
+    #: The worker's latest call, how long that has stood still, and how long the worker has been busy since.
+    call: str | None = None
+    still_seconds: float = 0.0
+    worked_seconds: float = 0.0
+
+
+@dataclass
+class Kin:
+    """What is known of one worker's descendants."""
+
+    living: set[int] = field(default_factory=set)
+    #: When the latest of them ended, and when the family last signalled each, or a group with each signal.
+    ended: dict[int, float] = field(default_factory=dict)
+    signalled: dict[int, float] = field(default_factory=dict)
+    swept: dict[str, float] = field(default_factory=dict)
+    reaped: dict[int, facts.ChildFoundDead] = field(default_factory=dict)
+    losses: list[Loss] = field(default_factory=list)
+
+
+@dataclass
+class Orphan:
+    child: ProcessRecord
+    held: facts.OrphanSeen | None = None
+    incident_id: str | None = None
 
 
 @dataclass
@@ -321,6 +371,10 @@ class State:
     #: The dashboard agent's own job, under which Ray counts every submitted job's supervisor.
     supervisors_job_id: str | None = None
 
+    #: By the worker's pid, and by the child's.
+    kin: dict[int, Kin] = field(default_factory=dict)
+    orphans: dict[int, Orphan] = field(default_factory=dict)
+
     ray_pids: set[int] = field(default_factory=set)
     launcher_pid: int | None = None
     status: NodeStatus = field(default_factory=NodeStatus)
@@ -338,10 +392,14 @@ class State:
 
     def forget(self, process: ProcessRecord) -> None:
         del self.processes[process.pid]
-        self.pids_by_worker_id.pop(process.worker_id or "", None)
         self.verdict_due.pop(process.pid, None)
         self.settle_due.pop(process.pid, None)
         self.waiting_pids.discard(process.pid)
+        if process.worker_pid is not None:
+            self.kin[process.worker_pid].living.discard(process.pid)
+            return
+        self.kin.pop(process.pid, None)
+        self.pids_by_worker_id.pop(process.worker_id or "", None)
         remember(self.judged, process.pid, process.death_time(), JUDGED_REMEMBERED)
 
     def drivers(self) -> list[ProcessRecord]:

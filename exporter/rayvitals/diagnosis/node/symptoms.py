@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from rayvitals.causes import DEVICE_INIT_CAUSES, Cause, Certainty, Component, Family, Phase, Vendor
-from rayvitals.diagnosis.node import collectives, hardware, relays
+from rayvitals.diagnosis.node import collectives, hardware, lost_children, orphans, relays
 from rayvitals.diagnosis.node.incident_log import IncidentLog, subject
 from rayvitals.diagnosis.node.state import Draft, ProcessRecord, State, Symptom, Tally, remember
 from rayvitals.events import DeviceInitFailed, DeviceInitTimed
@@ -32,6 +32,7 @@ def from_error(time: float, error: Error, channel: str, default: Cause) -> Sympt
         cause=cause,
         where=error.where,
         may_be_handled=True,
+        said=f"{error.type}: {error.message}",
         certainty=Certainty.INFERRED if finding and finding.quoted else Certainty.OBSERVED,
         finding=finding,
         summary=f"failed{at}: {finding.summary}" if finding else f"raised {said}{at}.",
@@ -102,8 +103,10 @@ def settle(log: IncidentLog, process: ProcessRecord) -> None:
             keep_device_finding(process, symptom.finding, replacing=False)
     alike: dict[str, list[Symptom]] = {}
     for symptom in sorted(pending, key=lambda s: (s.channel == "output", s.time)):
-        symptom = _traced_back(process, symptom)
-        key = f"{process.job_id} {symptom.cause} {symptom.dedup_key} {symptom.group}"
+        if lost_children.is_part_of_a_shutdown(log.state, process, symptom):
+            continue
+        symptom = lost_children.explain_error(log, process, _traced_back(process, symptom))
+        key = f"{process.job_id} {symptom.cause} {symptom.dedup_key} {symptom.group}{symptom.caused_by or ''}"
         alike.setdefault(key, []).append(symptom)
     for key, observations in alike.items():
         tally = process.tallies.get(key) or Tally()
@@ -149,7 +152,7 @@ def _count(log: IncidentLog, process: ProcessRecord, tally: Tally, observations:
             log.events.append(replace(timed, cause=lead.cause))
     total = max(tally.by_channel.values())
     failed_init = lead.cause in DEVICE_INIT_CAUSES or any(s.channel == "init" for s in observations)
-    if failed_init and total > tally.counted:
+    if failed_init and lead.caused_by is None and total > tally.counted:
         who, count = process.identity(), total - tally.counted
         failed = DeviceInitFailed(
             time=lead.time, process=who, vendor=vendor, device=lead.device, cause=lead.cause, count=count
@@ -175,7 +178,7 @@ def _report(
     else:
         name = next((symptom.name for symptom in seen if symptom.name and not process.is_actor), process.name)
         summary = f"{subject(process, name)} {lead.summary}"
-        advice = lead.finding.advice if lead.finding else None
+        advice = lead.advice or (lead.finding.advice if lead.finding else None)
         evidence = tuple(line for symptom in seen[:8] for line in symptom.evidence)
         named = replace(lead, name=name, summary=summary, advice=advice, evidence=evidence)
         draft = with_context(log.state, process, named, time)
@@ -183,11 +186,14 @@ def _report(
             draft = relays.linked(log.state, log.node.ip, process, draft, time)
         tally.incident_id = log.report(process, draft, lead.time, count)
     process.incident_id, process.incident_time = tally.incident_id, time
+    if process.child is not None:
+        lost_children.on_childs_error(log.state, process, lead, tally.incident_id, time)
 
 
 def with_context(state: State, process: ProcessRecord, draft: Draft, time: float) -> Draft:
     """Adds what is known of the process's device and of its collective group."""
-    return collectives.with_setup_evidence(process, hardware.blame(state, process, draft, time))
+    draft = orphans.name_holders(state, hardware.blame(state, process, draft, time))
+    return collectives.with_setup_evidence(process, draft)
 
 
 def _timed(

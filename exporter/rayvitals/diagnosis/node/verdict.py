@@ -15,6 +15,8 @@ from rayvitals.settings.sources import SourceName
 #: The kernel counts a kill as it sends it, but a big process takes a while to go.
 OOM_BEFORE_SECONDS, OOM_AFTER_SECONDS = 2.5, 1.0
 LAST_LINE_SECONDS = 5.0
+# The kernel logs an OOM kill after it sends SIGKILL, and the raylet a disconnect after it, too.
+VERDICT_DELAY = 0.3
 
 Verdict = Routine | Draft
 

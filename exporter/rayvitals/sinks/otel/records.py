@@ -138,6 +138,8 @@ def incident_attributes(incident: Incident) -> Attributes:
         "rayvitals.signal": incident.signal,
         "rayvitals.sender.pid": incident.sender and incident.sender.pid,
         "rayvitals.sender.name": incident.sender and incident.sender.name,
+        "rayvitals.child.pid": incident.child and incident.child.pid,
+        "rayvitals.child.name": incident.child and incident.child.name,
     }
 
 

@@ -46,13 +46,14 @@ def one_line(incident: Incident) -> str:
 
 def whereabouts(incident: Incident) -> str:
     """'rank 3, worker RayTrainWorker, pid 412, on node-b (192.0.2.4)', with as much as is known."""
-    node = incident.host or incident.node
+    node, child = incident.host or incident.node, incident.child
     if incident.host and incident.node and incident.host != incident.node:
         node = f"{incident.host} ({incident.node})"
     parts = (
         incident.rank is not None and f"rank {incident.rank}",
         " ".join(filter(None, (incident.component, incident.name))),
         incident.pid is not None and f"pid {incident.pid}",
+        child and " ".join(filter(None, ("child", child.name, f"(pid {child.pid})"))),
         node and f"on {node}",
         incident.device is not None and f"device {incident.device}",
         incident.phase and f"during {incident.phase}",

@@ -56,7 +56,7 @@ class SignalTrace(Source):
         return self._pipe
 
     def notice(self, fact: Fact) -> None:
-        if isinstance(fact, facts.ProcessStarted) and fact.pid is not None:
+        if isinstance(fact, facts.ProcessStarted | facts.ChildStarted) and fact.pid is not None:
             self._pids.add(fact.pid)
 
     def forget(self, pid: int) -> None:

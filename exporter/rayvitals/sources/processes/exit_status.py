@@ -25,7 +25,7 @@ def exit_status(pidfd: int) -> tuple[int | None, str | None] | None:
         except OSError:
             return None
         else:
-            return _decode(status) if mask & _INFO_EXIT else None
+            return decode_status(status) if mask & _INFO_EXIT else None
     return None
 
 
@@ -38,7 +38,7 @@ def zombie_status(pid: int) -> tuple[int | None, str | None] | None:
         known = fields[0] in (b"Z", b"X") and (
             int(fields[49]) or os.geteuid() in (0, os.stat(f"/proc/{pid}").st_uid)
         )
-        return _decode(int(fields[49])) if known else None
+        return decode_status(int(fields[49])) if known else None
     except (OSError, IndexError, ValueError):
         return None
 
@@ -57,7 +57,7 @@ def exit_status_available() -> bool:
         os.close(pidfd)
 
 
-def _decode(status: int) -> tuple[int | None, str | None]:
+def decode_status(status: int) -> tuple[int | None, str | None]:
     return (
         (None, signal_name(os.WTERMSIG(status))) if os.WIFSIGNALED(status) else (os.WEXITSTATUS(status), None)
     )

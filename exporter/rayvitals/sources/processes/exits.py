@@ -29,6 +29,7 @@ NO_STATUS = "exit statuses need Linux 6.15; the probe's notes and Ray's logs sta
 
 class ExitWatcher(Source):
     name = SourceName.EXIT_STATUS
+    is_urgent = True
 
     def __init__(self, cursors: Cursors, read_status: bool, use_pidfd: bool = True) -> None:
         self._cursors = cursors

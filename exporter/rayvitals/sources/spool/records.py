@@ -170,7 +170,7 @@ def _lifetime(record: records.Record | None, about: _About) -> Iterator[Fact]:
             ranges = tuple((int(first, 16), int(end, 16), name) for first, end, name in mappings)
             crash = read_crash(f"Fatal Python error: Aborted\n{record.stack}")
             yield facts.LibrariesMapped(
-                **about, ranges=ranges, python_line=crash.python_line if crash else None
+                **about, ranges=ranges, python_line=crash.python_line if crash else None, fault=record.fault
             )
         case records.HookMissing():
             detail = f"this version has no {record.text[:100]}, so what passes through it is not seen"

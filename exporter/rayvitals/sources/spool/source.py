@@ -150,8 +150,7 @@ class Spools(Source):
             yield facts.SourceReport(time=now, source=self.name, state=worst[0], detail=worst[1])
 
     def _open_in_session(self) -> Folder:
-        with Folder.open(self._node.session_dir) as session, session.child(layout.WORK, create=True) as work:
-            return work.child(layout.SPOOL, create=True)
+        return open_spool_folder(self._node)
 
     def _forget_strays(self) -> None:
         """A launcher, or a daemon that we do not watch, leaves a spool and is never judged."""
@@ -206,6 +205,11 @@ class Spools(Source):
                 if watch := self._watches.get(place + slash):
                     watch.folder.unlink(name)
             self._cursors.pop(key, None)
+
+
+def open_spool_folder(node: Node) -> Folder:
+    with Folder.open(node.session_dir) as session, session.child(layout.WORK, create=True) as work:
+        return work.child(layout.SPOOL, create=True)
 
 
 def _stem(key: str) -> str:

@@ -1,0 +1,1 @@
+"""The processes that workers start, at any depth."""
