@@ -28,6 +28,9 @@ CLOUD = """
         def node_tags(self, name):
             return self.tags[name]
 
+        def is_running(self, name):
+            return True
+
         def internal_ip(self, name):
             return "127.0.0.1"
 
@@ -67,8 +70,12 @@ def test_nothing_is_raised_while_an_autoscaler_adds_a_node(ray, version):
         }
         settings |= {"available_node_types": types, "head_node_type": "head", "cluster_synced_files": []}
         config.write_text(yaml.safe_dump(settings | {f"{name}_commands": [] for name in commands}))
-        path = {"PYTHONPATH": f"{cluster.folder}:{cluster.env.get('PYTHONPATH', '')}"}
-        cluster.start(f"--autoscaling-config={config}", cpus=0, env=path)
+        env = {
+            "PYTHONPATH": str(cluster.folder),
+            "RAY_CLOUD_INSTANCE_ID": "head",
+            "RAY_NODE_TYPE_NAME": "head",
+        }
+        cluster.start(f"--autoscaling-config={config}", cpus=0, env=env)
         ask = "ray.get(ray.remote(num_cpus=0, resources={resources})(lambda: 0).remote())"
         impossible = cluster.popen(cluster.script(ask.format(resources={"TPU": 1})))
         # With an autoscaler that cannot help, it is reported all the same.

@@ -41,6 +41,14 @@ def test_an_incident_says_whose_it_is_and_holds_no_log_text(metrics):
     assert b"secret" not in generate_latest(metrics)
 
 
+@pytest.mark.parametrize(
+    "folder", ["/tmp/ray/session/working_dir_files/_ray_pkg_" + "0" * 60 + "/", "C:\\My jobs\\"]
+)
+def test_a_long_folder_does_not_push_the_file_and_line_out_of_the_label(metrics, folder):
+    metrics.handle([report(where=f"{folder}train.py:41 in step")])
+    assert listed(metrics)[0]["where"] == "train.py:41 in step"
+
+
 @pytest.mark.parametrize("name", ["my job", "a;b", "$(date)", "--json", 'a"\n\udc80', "x" * 500, "a~b"])
 def test_odd_job_names_are_safe_and_stay_apart(metrics, name):
     odd = {"workload": name, "where": name, "labels": {name: name}}

@@ -9,7 +9,7 @@ from rayvitals.causes import Blame, Label, Role
 from rayvitals.events import IncidentReported
 from rayvitals.incident import Incident
 from rayvitals.sinks.metrics import catalog
-from rayvitals.sinks.metrics.job_labels import own_labels, safe_job, safe_text
+from rayvitals.sinks.metrics.job_labels import own_labels, safe_job, safe_place, safe_text
 from rayvitals.sinks.metrics.series import Series, shaped, tidy
 
 #: As long as an alert lasts. Boards look back over their own time range.
@@ -121,7 +121,7 @@ class IncidentSeries:
             "workload": safe_text(incident.workload),
             "rank": "" if incident.rank is None else str(incident.rank),
             "signal": shaped("signal", incident.signal) if incident.signal else "",
-            "where": safe_text(incident.where),
+            "where": safe_place(incident.where),
             "origin_ip": tidy(origin) if origin else "",
             "node_id": self._node_id,
             **own_labels(incident.labels),

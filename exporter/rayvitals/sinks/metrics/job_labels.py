@@ -28,6 +28,11 @@ def safe_text(text: str | None) -> str:
     return _UNSAFE_IN_TEXT.sub("_", re.sub("[<>]", "", text or "")[:LONGEST_VALUE])
 
 
+def safe_place(where: str | None) -> str:
+    """Without the folder, which under a runtime env is longer than a label."""
+    return safe_text(re.sub(r"^.*[/\\](?=[^/\\]+:\d+)", "", where or ""))
+
+
 def safe_job(name: str | None) -> str:
     """A name that had to change ends in `~` and a hash, so that it stays distinct and is not pasted."""
     name = name or ""

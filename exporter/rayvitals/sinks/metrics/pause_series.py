@@ -6,7 +6,7 @@ from rayvitals.diagnosis.late_rank import standing
 from rayvitals.events import PauseChanged
 from rayvitals.rank_pause import GroupProgress
 from rayvitals.sinks.metrics import catalog
-from rayvitals.sinks.metrics.job_labels import LONGEST_VALUE, own_labels, safe_job, safe_text
+from rayvitals.sinks.metrics.job_labels import own_labels, safe_job, safe_place
 from rayvitals.sinks.metrics.series import Series, tidy
 
 #: Places of a rank in a group. A dropped one can only keep an alert from firing, or from naming a rank.
@@ -47,7 +47,7 @@ class PauseSeries:
                     "peer": {None: "none", -1: "unknown"}.get(progress.peer, str(progress.peer)),
                 }
                 if pause.where and not pause.waits:
-                    labels["where"] = safe_text(pause.where[-LONGEST_VALUE:])
+                    labels["where"] = safe_place(pause.where)
                 calls.put(owner | labels, progress.calls)
         return [blocked, calls]
 
