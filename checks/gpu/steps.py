@@ -170,6 +170,19 @@ def _count_alone(node):
     return "NCCL's counter advances. "
 
 
+def child(node, machine):
+    worker = node.start("run_an_engine", machine.device)
+    worker.error()
+    root = node.incident(machine.out_of_memory)
+    expect(root.child is not None, f"The incident does not name the child: {root.summary}")
+
+    def follows():
+        return any(each.caused_by == root.id for each in node.workers_incidents())
+
+    node.wait(follows, "the worker's error as a cascade of its child's")
+    return root.summary
+
+
 CHECKS = {
     "inventory": inventory,
     "init": init,
@@ -179,4 +192,5 @@ CHECKS = {
     "setup": setup,
     "shared-device": shared_device,
     "progress": progress,
+    "child": child,
 }
