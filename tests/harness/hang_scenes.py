@@ -130,6 +130,27 @@ class Scene:
                 self.dist.recv(self.torch.ones(1), self.size - 1)
         self.sleeps()
 
+    def sleeps_before_a_send(self):
+        self.warm_up()
+        if self.is_last:
+            self.wait_for_a_file()
+            self.dist.send(self.torch.ones(1), 0)
+        else:
+            self.dist.recv(self.torch.ones(1), self.size - 1)
+
+    def sleeps_before_a_second_world(self):
+        """RL frameworks make such a group, with a store of its own, to send weights to an engine."""
+        c10d, store = self.dist.distributed_c10d, self.dist.FileStore(str(self.folder / "weights"), self.size)
+        patience = datetime.timedelta(seconds=600)
+        group, _ = c10d._new_process_group_helper(
+            self.size, self.rank, [], "gloo", store, "weights", timeout=patience
+        )
+        c10d._world.pg_group_ranks[group] = {rank: rank for rank in range(self.size)}
+        self.warm_up()
+        if self.is_last:
+            self.wait_for_a_file()
+        self.dist.broadcast(self.torch.ones(4), self.size - 1, group)
+
     def sleeps_at_the_end_of_a_chain(self):
         """Each rank shares a subgroup with the next, and needs that one before it turns to the one before."""
         pairs = [self.dist.new_group([rank, rank + 1]) for rank in range(self.size - 1)]

@@ -16,10 +16,10 @@ WORKER = """
 import os, sys, time, types
 sys.path.insert(0, {folder!r})
 from hang_scenes import Scene
-folder, name, rank, size, seconds, job = os.environ["SCENE"].split()
+folder, name, rank, size, job = os.environ["SCENE"].split()
 worker = types.SimpleNamespace(current_job_id=bytes.fromhex(job))
 sys.modules["ray._private.worker"] = types.SimpleNamespace(global_worker=worker)
-Scene(folder, int(rank), int(size)).join(f"file://{{folder}}/store", int(seconds)).play(name)
+Scene(folder, int(rank), int(size)).join(f"file://{{folder}}/store").play(name)
 # Like an actor between calls, it has none of the job's code on its stack.
 import threading
 threading.Thread(target=time.sleep, args=[600]).start()
@@ -39,38 +39,36 @@ class Ranks(ExitStack):
             self.nodes.append(self.enter_context(StandInNode(folder / name, env)))
             self.nodes[-1].start_agent()
 
-    def start(self, label, scene, places, timeout=600, **env):
+    def start(self, scene, places, **env):
         """`places` has each rank's node: "aab" is two ranks on the first and one on the second."""
-        (self.folder / label).mkdir()
+        (self.folder / scene).mkdir()
         for rank, place in enumerate(places):
             node = self.nodes["ab".index(place)]
             flags = [f"--temp-dir={node.session_dir.parent}", f"--session-name={node.session_dir.name}"]
-            told = {
-                "SCENE": f"{self.folder / label} {scene} {rank} {len(places)} {timeout} {self.job(label)}"
-            }
+            told = {"SCENE": f"{self.folder / scene} {scene} {rank} {len(places)} {self.job(scene)}"}
             process = subprocess.Popen(
                 [sys.executable, self.script, *flags, f"--node-id={node.id}"],
                 env=os.environ | told | {"RAYVITALS": "1", "GLOO_SOCKET_IFNAME": "lo"} | env,
             )
-            self.processes[label, rank] = process
+            self.processes[scene, rank] = process
             self.callback(_end, process)
 
-    def job(self, label):
-        return f"{zlib.crc32(label.encode()):08x}"
+    def job(self, scene):
+        return f"{zlib.crc32(scene.encode()):08x}"
 
-    def go_on(self, label):
-        (self.folder / label / "go-on").touch()
+    def go_on(self, scene):
+        (self.folder / scene / "go-on").touch()
 
-    def began(self, label):
-        return wait_for(lambda: hang_scenes.began(self.folder / label), f"the scene {label}", 300)
+    def began(self, scene):
+        return wait_for(lambda: hang_scenes.began(self.folder / scene), f"the scene {scene}", 300)
 
-    def pids(self, label):
-        return [process.pid for (name, _), process in self.processes.items() if name == label]
+    def pids(self, scene):
+        return [process.pid for (name, _), process in self.processes.items() if name == scene]
 
-    def explained(self, label, nodes=None):
+    def explained(self, scene):
         """The scene's incidents, by all that the nodes' journals say."""
-        found = api.explain(*(node.logs / "rayvitals" for node in nodes or self.nodes)).incidents
-        return [each for each in found if each.job_id == self.job(label)]
+        found = api.explain(*(node.logs / "rayvitals" for node in self.nodes)).incidents
+        return [each for each in found if each.job_id == self.job(scene)]
 
 
 def _end(process):

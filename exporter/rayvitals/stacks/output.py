@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import asdict
 
 from rayvitals.masking import printable
-from rayvitals.probe.stacks import Place
+from rayvitals.probe.stacks import Place, is_own
 from rayvitals.sinks.report.phrases import plural
-from rayvitals.sources.stacks.stack import Obstacle, Thread, describe, is_own
+from rayvitals.sources.stacks.stack import Obstacle, Thread, describe
 from rayvitals.stacks.report import Group, Member, Report
 
 SCHEMA_VERSION = 1

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from rayvitals.probe.stacks import Place
+from rayvitals.probe.stacks import Place, is_own
 from rayvitals.sources.stacks.obstacles import remedy
 from rayvitals.sources.stacks.snapshot import Sample, Snapshot
-from rayvitals.sources.stacks.stack import Obstacle, Thread, is_own
+from rayvitals.sources.stacks.stack import Obstacle, Thread
 
 WITHOUT_AGENT = "No agent answered, so ranks and submission ids are unknown. Start Ray with RAYVITALS=1."
 

@@ -65,13 +65,16 @@ class Job:
         return self.fails(rank, Cause.COLLECTIVE_TIMEOUT, at).goes_on(rank, at + 1, moved=False)
 
     def incidents(self):
+        return self.verdict().incidents
+
+    def verdict(self):
         """Records may be read in any order, and twice."""
         records = [(journal.node, event) for journal in self.journals for event in journal.records[1:]] * 2
         random.Random(1).shuffle(records)
         history = History()
         for node, event in records:
             history.add(history.add_node(node), event)
-        return conclude(history).incidents
+        return conclude(history)
 
     def story(self):
         """The root's cause, rank and recovery, and the causes and ranks of its cascades."""
@@ -243,3 +246,34 @@ def test_an_error_long_before_is_not():
     job = job_of(blocked(6), idle(5, stack="")).fails(1, Cause.APPLICATION_ERROR, -500)
     root = job.incidents()[0]
     assert (root.cause, root.rank, root.role) == (HANG, 1, Role.ROOT)
+
+
+def test_a_rank_that_died_early_in_the_wait_explains_the_timeout_without_a_hang():
+    job = job_of(blocked(6, overdue=False), working(5)).is_killed(1, 10).fails(1, Cause.KERNEL_OOM_KILL, 10)
+    assert job.times_out(0, 100).story() == (Cause.KERNEL_OOM_KILL, 1, False, [(TIMEOUT, 0)])
+
+
+def test_a_timeout_that_repeats_is_not_held_against_an_earlier_wait():
+    """The incident of a run that is retried spans the waits of all its attempts."""
+    job = job_of(blocked(6, overdue=False), idle(5, overdue=False)).all_go_on(10)
+    job.pauses(0, blocked(60, overdue=False), since=50).goes_on(0, 81, moved=False)
+    job.journals[0].incident(
+        "again", TIMEOUT, -900, pid=7, pids=(7, 100), last_time=job.journals[0].epoch + 80
+    )
+    assert [each.cause for each in job.incidents()] == [TIMEOUT]
+
+
+@pytest.mark.parametrize(
+    ("other", "words"),
+    [
+        (working(5), "Rank 1 on node-1 is working, and was seen at /job/train.py:7 in step."),
+        (None, "on nodes that were not read"),
+        (idle(5, overdue=False), "No other rank has been idle for as long."),
+    ],
+)
+def test_a_long_wait_that_is_no_hang_is_a_note_while_it_lasts(other, words):
+    job = job_of(blocked(6), other)
+    (note,) = job.verdict().notes
+    assert note.text.startswith(f"In group {WORLD}, rank 0 has been blocked for at least 120 s. ")
+    assert words in note.text
+    assert job.all_go_on(300).verdict().notes == job_of(blocked(6), idle(5)).verdict().notes == ()

@@ -1,10 +1,10 @@
 """Finds the hangs of a whole cluster, which no node may have been able to see alone."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from dataclasses import replace
 
-from rayvitals.causes import Cause, Family, Role
+from rayvitals.causes import Family, Role
 from rayvitals.diagnosis.cluster.incident_graph import IncidentGraph, pids_of
 from rayvitals.diagnosis.cluster.pauses import PauseRecord, Timeline
 from rayvitals.diagnosis.hang_incidents import SAME_MOMENT_SECONDS, describe_hang, incident_id, own_failure
@@ -20,14 +20,10 @@ def add_hangs(graph: IncidentGraph, records: Collection[PauseRecord]) -> None:
     for incident in graph.incidents.values() if records else ():
         for pid in pids_of(incident):
             by_process[incident.node_id, pid].append(incident)
-    waits = [record for record in records if record.last.waits]
-    for record in waits:
-        causes = {error.cause for error in _errors_of(record, by_process)}
-        record.failed, record.timed_out = bool(causes), Cause.COLLECTIVE_TIMEOUT in causes
+    waits = sorted((record for record in records if record.last.waits), key=lambda record: record.last.since)
+    _add_errors(waits, by_process)
     timeline, explained = Timeline(records), set[PauseRecord]()
-    for first in sorted(
-        waits, key=lambda record: (not record.timed_out, not record.is_open, record.last.since)
-    ):
+    for first in sorted(waits, key=lambda record: (not record.timed_out, not record.is_open)):
         if first in explained or not (first.timed_out or first.last_overdue):
             continue
         ranks = timeline.during(first)
@@ -40,15 +36,21 @@ def add_hangs(graph: IncidentGraph, records: Collection[PauseRecord]) -> None:
             _add(graph, hang, ranks, by_process, first.timed_out)
 
 
-def _errors_of(record: PauseRecord, by_process: _ByProcess) -> Iterator[Incident]:
-    """The errors with which a wait ended. They and the wait were timed by one clock."""
-    for incident in by_process.get((record.node.node_id, record.process.pid), ()):
-        if incident.cause.family is Family.COLLECTIVE and incident.cause.after_peer and not incident.phase:
-            first, last = incident.time or 0, incident.last_time or incident.time or 0
-            if last >= record.last.since and (
-                record.is_open or first <= record.last_time + SAME_MOMENT_SECONDS
-            ):
-                yield incident
+def _add_errors(waits: list[PauseRecord], by_process: _ByProcess) -> None:
+    """An error belongs to its process's last wait before it. The two were timed by one clock."""
+    taken = set[tuple[str, str]]()
+    for record in reversed(waits):
+        record.errors = []
+        for error in filter(_ends_a_wait, by_process.get((record.node.node_id, record.process.pid), ())):
+            key = (error.id, record.process.life_id)
+            if (error.last_time or error.time or 0) >= record.last.since and key not in taken:
+                taken.add(key)
+                if record.is_open or (error.time or 0) <= record.last_time + SAME_MOMENT_SECONDS:
+                    record.errors.append(error)
+
+
+def _ends_a_wait(incident: Incident) -> bool:
+    return incident.cause.family is Family.COLLECTIVE and incident.cause.after_peer and not incident.phase
 
 
 def _without_excuses(ranks: dict[Rank, PauseRecord]) -> dict[Rank, PauseRecord]:
@@ -73,12 +75,11 @@ def _add(
         root = replace(root, role=Role.CASCADE, caused_by=failure.id)
     graph.update(replace(root, recovered=recovered))
     for incident, rank in cascades:
-        errors = list(_errors_of(ranks[rank], by_process)) if rank else []
         # A rank that timed out has an incident already.
-        if not errors or graph.find(incident.id):
+        if not (rank and ranks[rank].errors) or graph.find(incident.id):
             graph.update(replace(incident, recovered=recovered))
     for record in involved:
-        for error in _errors_of(record, by_process) if record.last.waits else ():
+        for error in record.errors:
             if known := graph.find(error.id):
                 graph.follow(known, root)
     # Each node that could see the hang has named the first of its own late ranks.

@@ -20,6 +20,7 @@ class NoteKind(Label):
     FAILURES_GATHER = "failures_gather"
     CRASH_LOOP = "crash_loop"
     STANDSTILL = "standstill"
+    LONG_WAIT = "long_wait"
     MEMORY_NEARLY_FULL = "memory_nearly_full"
     SETTINGS_DIFFER = "settings_differ"
     VERSIONS_DIFFER = "versions_differ"

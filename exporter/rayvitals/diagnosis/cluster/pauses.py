@@ -8,8 +8,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from rayvitals.causes import Cause
 from rayvitals.diagnosis.late_rank import Rank
 from rayvitals.events import PauseChanged, Process
+from rayvitals.incident import Incident
 from rayvitals.node import Node
 from rayvitals.rank_pause import Activity, Ending, GroupProgress, RankPause
 
@@ -25,9 +27,8 @@ class PauseRecord:
     process: Process
     #: By the time at which each was reported.
     states: dict[tuple[float, bool], RankPause] = field(default_factory=dict)
-    #: Set from the process's incidents: its wait ended in an error, and that error was torch's timeout.
-    failed: bool = False
-    timed_out: bool = False
+    #: The incidents with which its wait ended.
+    errors: list[Incident] = field(default_factory=list)
 
     def add(self, event: PauseChanged) -> None:
         self.states[event.time, event.pause.ending is not None] = event.pause
@@ -55,9 +56,18 @@ class PauseRecord:
         return self.last.ending is None
 
     @property
+    def seconds(self) -> float:
+        """Up to its latest report."""
+        return self.last_time - self.last.since
+
+    @property
+    def timed_out(self) -> bool:
+        return any(error.cause is Cause.COLLECTIVE_TIMEOUT for error in self.errors)
+
+    @property
     def went_on(self) -> bool:
         """It ended well."""
-        return self.last.ending is Ending.WENT_ON and not self.failed
+        return self.last.ending is Ending.WENT_ON and not self.errors
 
     @property
     def overdue_seconds(self) -> float:
@@ -106,7 +116,10 @@ class Timeline:
     def _beside(self, first: PauseRecord, progress: GroupProgress) -> Iterator[PauseRecord]:
         for rank, known in self._records[progress.group].items():
             if rank != progress.world_rank and (found := _match(first, progress, known)):
-                yield found
+                # A rank that died early in the wait has a verdict of its own, which explains the timeout.
+                died_early = found.last.ending is Ending.PROCESS_ENDED and found.seconds < first.seconds / 2
+                if not (first.timed_out and died_early and not found.last_overdue):
+                    yield found
 
 
 def _match(

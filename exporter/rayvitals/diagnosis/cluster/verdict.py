@@ -11,6 +11,7 @@ from rayvitals.diagnosis.cluster.history import History, Worker
 from rayvitals.diagnosis.cluster.incident_graph import IncidentGraph
 from rayvitals.diagnosis.cluster.job import Job, JobIndex
 from rayvitals.diagnosis.cluster.linking import combine, link
+from rayvitals.diagnosis.cluster.long_waits import long_waits
 from rayvitals.diagnosis.cluster.notes import Note, crash_loops, node_differences
 from rayvitals.diagnosis.cluster.outcomes import add_endings, find_jobs, mark_recovered
 from rayvitals.diagnosis.cluster.root import best_first
@@ -81,6 +82,7 @@ def conclude(history: History, consoles: Sequence[Sequence[Incident]] = ()) -> V
     followers = {incident.id for incident in incidents if incident.caused_by}
     unexplained = [incident for incident in separate if incident.id not in followers]
     notes = (
+        *long_waits(graph, history),
         *standing,
         *blame(unexplained, history),
         *crash_loops(jobs),

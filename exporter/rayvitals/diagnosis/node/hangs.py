@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from rayvitals.causes import Cause, Role
 from rayvitals.diagnosis.hang_incidents import describe_hang, own_failure
-from rayvitals.diagnosis.late_rank import Rank, find_hangs
-from rayvitals.diagnosis.node.incident_log import IncidentLog
-from rayvitals.diagnosis.node.state import OpenHang, ProcessRecord
+from rayvitals.diagnosis.late_rank import Hang, Rank, find_hangs
+from rayvitals.diagnosis.node.incident_log import REMEMBERED, IncidentLog
+from rayvitals.diagnosis.node.state import OpenHang, ProcessRecord, remember
 from rayvitals.events import PauseChanged, PauseKept
 from rayvitals.facts import RankPaused, RankSeen
 from rayvitals.rank_pause import Ending, RankPause
@@ -39,19 +39,26 @@ def report_hangs(log: IncidentLog) -> None:
     living = (each for each in state.processes.values() if each.end is None)
     ranks = [Rank(log.node, each.identity(), each.pause) for each in living if each.pause]
     for hang in find_hangs(ranks):
-        (root, subject), *cascades = describe_hang(hang)
-        if hang.world not in state.hangs:
-            if subject and (failure := own_failure(subject, state.incidents.values())):
-                root = replace(root, role=Role.CASCADE, caused_by=failure.id)
-            first = hang.late[:1] or hang.blocked
-            groups = [member.progress.group for member in hang.late[:1]]
-            state.hangs[hang.world] = OpenHang(root.id, [each.rank.process.pid for each in first], groups)
+        _report(log, hang)
+
+
+def _report(log: IncidentLog, hang: Hang) -> None:
+    state, ((root, subject), *cascades) = log.state, describe_hang(hang)
+    known = state.hangs.get(hang.world)
+    if known is None or not known.waiting:
+        late = next(((each.rank.process.pid, each.progress.group) for each in hang.late), None)
+        known = OpenHang(root.id, late=late)
+        remember(state.hangs, hang.world, known, REMEMBERED)
+        if subject and (failure := own_failure(subject, state.incidents.values())):
+            root = replace(root, role=Role.CASCADE, caused_by=failure.id)
+        if root.id not in state.incidents:
             log.open(root, state.processes[subject.process.pid] if subject else None)
-        known = state.hangs[hang.world]
-        for incident, rank in cascades:
-            if rank and incident.id not in state.incidents:
-                known.cascades.append(incident.id)
-                log.open(replace(incident, caused_by=known.root), state.processes[rank.process.pid])
+    waiters = (*(member.rank for member in hang.blocked), *(link.rank for link in hang.held_up))
+    known.waiting = sorted({*known.waiting, *(rank.process.pid for rank in waiters)})
+    for incident, rank in cascades:
+        if rank and incident.id not in state.incidents:
+            known.cascades.append(incident.id)
+            log.open(replace(incident, caused_by=known.root), state.processes[rank.process.pid])
 
 
 def _end(log: IncidentLog, process: ProcessRecord, ending: Ending, time: float) -> None:
@@ -63,20 +70,22 @@ def _change(log: IncidentLog, process: ProcessRecord, pause: RankPause, time: fl
     kind = PauseKept if kept else PauseChanged
     log.events.append(kind(time=time, process=process.identity(), pause=pause))
     process.pause = None if pause.ending else pause
-    for world, hang in list(log.state.hangs.items()):
-        if pause.ending and process.pid in hang.pids:
-            has_come = any(group in pause.moved_in for group in hang.groups or pause.moved_in)
-            if has_come or pause.ending is Ending.PROCESS_ENDED:
-                del log.state.hangs[world]
-            if has_come and not _gave_up(log, hang):
+    for world, hang in list(log.state.hangs.items()) if pause.ending else ():
+        if process.pid in hang.waiting:
+            hang.waiting.remove(process.pid)
+            hang.has_moved |= bool(pause.moved_in)
+        elif hang.late and hang.late[0] == process.pid:
+            hang.has_moved |= hang.late[1] in pause.moved_in
+        else:
+            continue
+        if pause.ending is Ending.PROCESS_ENDED or (hang.has_moved and not hang.waiting):
+            del log.state.hangs[world]
+            if pause.ending is Ending.WENT_ON and not _ended_in_errors(log, hang):
                 for incident_id in (hang.root, *hang.cascades):
                     log.recover(incident_id, time)
 
 
-def _gave_up(log: IncidentLog, hang: OpenHang) -> bool:
-    """A rank that comes after the others have timed out or ended mends nothing."""
-    state = log.state
-    cascades = filter(None, map(state.incident, hang.cascades))
-    followers = (each for each in state.incidents.values() if each.caused_by == hang.root)
-    has_ended = any(each.pid not in state.processes for each in cascades)
-    return has_ended or any(each.cause is not Cause.COLLECTIVE_HANG for each in followers)
+def _ended_in_errors(log: IncidentLog, hang: OpenHang) -> bool:
+    """A rank that comes after the others have timed out mends nothing."""
+    followers = (each for each in log.state.incidents.values() if each.caused_by == hang.root)
+    return any(each.cause is not Cause.COLLECTIVE_HANG for each in followers)

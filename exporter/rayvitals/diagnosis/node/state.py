@@ -229,9 +229,12 @@ class ProcessRecord:
 @dataclass
 class OpenHang:
     root: str
-    #: It is over when one of these begins a call in one of these groups, or in any if none is listed.
-    pids: list[int]
-    groups: list[str]
+    #: The pids that still wait.
+    waiting: list[int] = field(default_factory=list)
+    #: The late rank's pid, and the group that waits for it.
+    late: tuple[int, str] | None = None
+    #: Whether one of these ranks has begun the next call. A wait can also end in an error.
+    has_moved: bool = False
     cascades: list[str] = field(default_factory=list)
 
 

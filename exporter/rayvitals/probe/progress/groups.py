@@ -12,6 +12,8 @@ from rayvitals.probe.records import Membership
 
 C10D = "torch.distributed.distributed_c10d"
 MOST_GROUPS = 256
+#: A look may come while the job is still entering a new group in torch's tables.
+TRIES = 3
 
 
 class Group(NamedTuple):
@@ -38,22 +40,26 @@ class Group(NamedTuple):
 class Groups:
     def __init__(self, world: Membership) -> None:
         self._world = world
-        #: By identity and name. None for a group that cannot be watched.
-        self._known: dict[tuple[int, str], Group | None] = {}
+        #: By identity and name: the group, or how often it could not be read.
+        self._known: dict[tuple[int, str], Group | int] = {}
 
     def count_calls(self) -> dict[Group, int]:
         known, self._known, calls = self._known, {}, {}
         for handle, name in list(_tables().pg_names.items())[:MOST_GROUPS]:
             key = id(handle), name
-            self._known[key] = group = known[key] if key in known else attempt(self._describe, handle, name)
-            if group is not None and (count := attempt(_count, handle, group)) is not None:
+            group = known.get(key, 0)
+            if isinstance(group, int) and group < TRIES:
+                group = attempt(self._describe, handle, name) or group + 1
+            self._known[key] = group
+            if isinstance(group, Group) and (count := attempt(_count, handle, group)) is not None:
                 calls[group] = count
         return calls
 
     def find(self, handle: Any) -> Group | None:
         """The group that a `group` argument stands for."""
         handle = _tables().default_pg if handle is None else handle
-        return next((group for (identity, _), group in self._known.items() if identity == id(handle)), None)
+        found = (group for (identity, _), group in self._known.items() if identity == id(handle))
+        return next((group for group in found if isinstance(group, Group)), None)
 
     def _describe(self, handle: Any, name: str) -> Group | None:
         tables, world = _tables(), self._world

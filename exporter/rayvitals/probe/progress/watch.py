@@ -111,11 +111,11 @@ class Watch:
         self._positions = sorted(positions, key=lambda position: calls.get(position) is None)
         found = {wait.group: wait for wait in calls.values() if wait and wait.group in self._calls}
         on_device = any(group.is_on_device for group in self._calls)
-        if not still or still[0] != positions[0] or (found and not on_device):
+        if not still or (found and not on_device):
             return list(found.values())
-        in_backward = waits.is_in_backward(still[0])
+        in_backward = any(map(waits.is_in_backward, still))
         unfinished = self._recorder.unfinished(self._calls, in_backward)
-        if unfinished is None and not found and (in_backward or (on_device and spins)):
+        if unfinished is None and not found and (in_backward or (on_device and spins and still == positions)):
             return self._presumed_waits(now)
         return list(({wait.group: wait for wait in unfinished or ()} | found).values())
 

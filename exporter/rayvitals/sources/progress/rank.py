@@ -25,8 +25,9 @@ _WITHOUT_A_PROBE = (Activity.SILENT, Activity.STOPPED)
 class Rank:
     def __init__(self, pid: int, session: str, hang_seconds: float, is_visible: bool) -> None:
         self.pid = pid
-        #: When it was last seen at work. An earlier agent may have known.
-        self.worked: float | None = None
+        #: It may have been working until then. An earlier agent may have watched it before.
+        self.watched_since: float | None = None
+        self._worked = 0.0
         self.pause: RankPause | None = None
         #: Whether the journal has that pause.
         self.is_kept = False
@@ -35,7 +36,7 @@ class Rank:
         self._reading: Reading | None = None
         self._unrenewed = 0.0
         self._stack: Stack | None = None
-        self._own, self._outside = self._meters()
+        self._own, self._outside = self._meter(), self._meter()
         self._looked_from_outside = 0.0
         self._credit, self._credited_at = KEPT_AT_FIRST, 0.0
 
@@ -45,7 +46,7 @@ class Rank:
         if last is not None and last.time == reading.time:
             self._unrenewed += elapsed
         else:
-            self._note_work(reading, now)
+            self._note_work(reading, last)
             self._unrenewed, self._stack = 0.0, None
         if (old := self.pause) and (old.since != reading.since or self._is_long_gone(reading)):
             yield self._ended(old, reading)
@@ -56,13 +57,15 @@ class Rank:
     def take_stack(self, stack: Stack) -> None:
         self._stack, self.wants_stack = stack, False
 
-    def _note_work(self, reading: Reading, now: float) -> None:
-        if self.worked is None or self._unrenewed >= SILENT_SECONDS:
-            self.worked = reading.time
-        if reading.cpu is None:
-            self._own, self._outside = self._meters()
-        elif self._own.shows_work(Usage(reading.time, reading.cpu, reading.io)):
-            self.worked = reading.time
+    def _note_work(self, reading: Reading, last: Reading | None) -> None:
+        self.watched_since = self.watched_since or reading.time
+        if last is not None and last.since != reading.since:
+            self._own, self._outside = self._meter(), self._meter()
+        has_let_go_of_the_gil = self._unrenewed >= SILENT_SECONDS
+        usage = None if reading.cpu is None else Usage(reading.time, reading.cpu, reading.io)
+        if (usage and self._own.shows_work(usage)) or has_let_go_of_the_gil:
+            # The view from outside includes that work, and must not count it again later.
+            self._worked, self._outside = reading.time, self._meter()
 
     def _pause(self, reading: Reading, now: float) -> RankPause | None:
         is_silent = self._unrenewed >= SILENT_SECONDS and not reading.left
@@ -97,13 +100,14 @@ class Rank:
         grace = self._hang_seconds / 2
         if reading.waits and not is_silent:
             # A thread that waits for a device spins, so there the CPU shows nothing.
-            is_busy = not reading.on_device and (self.worked or 0) > max(reading.since + 2, until - grace)
+            is_busy = not reading.on_device and self._worked > max(reading.since + 2, until - grace)
             is_blocked = all(wait.seen for wait in reading.waits) and not is_busy
             return Activity.BLOCKED if is_blocked else Activity.WAITING, reading.since
-        quiet_since = max(reading.time if is_silent else reading.since, reading.new_place, self.worked or 0)
+        began = reading.time if is_silent else reading.since
+        quiet_since = max(began, reading.new_place, self._worked, self.watched_since or 0)
         if self._works_out_of_sight(quiet_since, now):
-            self.worked = quiet_since = until
-        has_worked = (self.worked or 0) > reading.since + 2 and not is_silent
+            self._worked = quiet_since = until
+        has_worked = self._worked > reading.since + 2 and not is_silent
         if has_worked and until - quiet_since < grace:
             return Activity.WORKING, reading.since
         return Activity.SILENT if is_silent else Activity.IDLE, quiet_since
@@ -158,5 +162,5 @@ class Rank:
     def _is_long_gone(self, reading: Reading) -> bool:
         return reading.left and self._unrenewed > self._hang_seconds + LEFT_SECONDS
 
-    def _meters(self) -> tuple[Meter, Meter]:
-        return Meter(self._hang_seconds / 4), Meter(self._hang_seconds / 4)
+    def _meter(self) -> Meter:
+        return Meter(self._hang_seconds / 4)

@@ -92,7 +92,7 @@ class RankProgress(Source):
             for name in folder.names():
                 number = name.rpartition("_")[2][:9]
                 if number.isdecimal() and name == layout.progress_name(self._node.node_id, int(number)):
-                    self._watch(int(number)).worked = self._cursors.get(f"{_QUIET_SINCE}{number}")
+                    self._watch(int(number)).watched_since = self._cursors.get(f"{_QUIET_SINCE}{number}")
                     self._inherited.add(int(number))
 
     def _read(self, folder: Folder, rank: Rank, now: float, elapsed: float) -> Iterator[Fact]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from rayvitals.probe.stacks import DEPTH, Place, is_infrastructure, users_place
+from rayvitals.probe.stacks import Place, format_places, is_own, runs_a_task, users_place
 
 
 class Obstacle(str, Enum):
@@ -15,11 +15,6 @@ class Obstacle(str, Enum):
     NOT_PYTHON = "not_python"
     GONE = "gone"
     FAILED = "failed"
-
-
-def is_own(place: Place) -> bool:
-    """In the job's own files, rather than in Python, Ray or an installed library."""
-    return not is_infrastructure(place[0]) and "-packages" not in place[0]
 
 
 def describe(place: Place) -> str:
@@ -40,12 +35,7 @@ class Thread:
 
     @property
     def is_at_work(self) -> bool:
-        """It runs a script or a task. A library's background thread, such as tqdm's monitor, does not."""
-        files = [file.replace("\\", "/") for file, _, _ in reversed(self.places)]
-        first = next((index for index, file in enumerate(files) if not is_infrastructure(file)), None)
-        if first is None:
-            return False
-        return not files[0].endswith("/threading.py") or any("/ray/" in file for file in files[:first])
+        return runs_a_task(self.places)
 
 
 @dataclass(frozen=True)
@@ -71,9 +61,7 @@ class Stack:
     @property
     def text(self) -> str:
         """The first thread, short enough for evidence, in the form that the probe writes."""
-        places = self.threads[0].places if self.threads else ()
-        own = [place for place in places[DEPTH:] if is_own(place)]
-        return "\n".join(map(describe, (*places[:DEPTH], *own[:DEPTH])))
+        return format_places(self.threads[0].places if self.threads else ())
 
 
 def by_interest(thread: Thread) -> tuple[object, ...]:
