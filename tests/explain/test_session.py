@@ -237,3 +237,10 @@ def test_a_session_whose_workers_ran_outlived_its_dashboard(tmp_path):
         session.files["dashboard_ServeHead.err"] = f"{TRACEBACK}KeyError: 'port'\n"
         (incident,) = explain(session.write(tmp_path / name)).incidents
         assert incident.recovered is recovered
+
+
+@pytest.mark.parametrize(("stopped", "cause"), [(True, "none"), (False, "node_lost")])
+def test_an_agents_report_of_its_raylets_death_counts_unless_ray_was_stopping(tmp_path, stopped, cause):
+    session = Session().healthy() if stopped else Session()
+    session.files["runtime_env_agent.err"] = "Raylet is terminated. Termination is unexpected.\n"
+    assert explain(session.write(tmp_path)).cause == cause

@@ -10,7 +10,7 @@ from rayvitals.causes import Cause, Certainty, Component, Family
 from rayvitals.diagnosis.node.engine import Diagnosis
 from rayvitals.diagnosis.node.state import Moment
 from rayvitals.events import Event, IncidentReported
-from rayvitals.explain.session_layout import DASHBOARD_CONSOLE
+from rayvitals.explain.session_layout import AGENT_CONSOLE, DASHBOARD_CONSOLE
 from rayvitals.facts import Fact, ProcessFact
 from rayvitals.incident import Incident
 from rayvitals.node import Node
@@ -82,9 +82,13 @@ class SessionReplay:
         self._consoles += ((relative_path, incidents) for incidents in consoles)
 
     def consoles(self) -> Iterator[list[Incident]]:
+        raylets = self._raylet_facts.values()
+        was_stopped = any(isinstance(fact, facts.NodeStopping) for found in raylets for fact in found)
         for path, incidents in self._consoles:
-            # Jobs run without the dashboard.
-            outlived = self._has_workers and DASHBOARD_CONSOLE.fullmatch(path)
+            # Jobs run without the dashboard, and agents take a raylet that is slow to stop for one that died.
+            outlived = (self._has_workers and DASHBOARD_CONSOLE.fullmatch(path)) or (
+                was_stopped and AGENT_CONSOLE.fullmatch(path) and all(map(_is_of_a_lost_node, incidents))
+            )
             yield [replace(each, recovered=True) for each in incidents] if outlived else incidents
         # A driver's console says what became of the job, which a worker's last words only suggest.
         if not self._has_driver_console:
@@ -162,6 +166,10 @@ class SessionReplay:
             for fact in new
             if isinstance(fact, _RAYLET_ENDINGS)
         )
+
+
+def _is_of_a_lost_node(incident: Incident) -> bool:
+    return incident.cause in (Cause.NODE_LOST, Cause.GCS_UNREACHABLE)
 
 
 def _whole_entries(chunks: Iterable[bytes]) -> Iterator[bytes]:

@@ -19,6 +19,7 @@ RAYS_FILE = re.compile(
 CONSOLE = re.compile(r"logs/(?:old/)?(?:job-driver-[^/]*\.log|[^/]*\.err)(?:\.\d+)?")
 #: The readable reports that agents write. They repeat the journal, and quote the logs.
 OUR_REPORT = re.compile(rf"/(?:{journal.FOLDER}/incident-[^/]*|incident-[0-9a-f]{{8,}})\.txt(?:\.tmp)?$")
+AGENT_CONSOLE = re.compile(r"logs/(?:old/)?(?:dashboard|runtime_env)_agent\.err(?:\.\d+)?")
 DASHBOARD_CONSOLE = re.compile(r"logs/(?:old/)?dashboard(?:_[A-Z]\w*)?\.err(?:\.\d+)?")
 
 

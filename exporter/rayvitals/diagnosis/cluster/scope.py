@@ -12,6 +12,7 @@ from rayvitals.diagnosis.cluster.notes import Note, NoteKind, crash_loops
 from rayvitals.diagnosis.cluster.verdict import Verdict, in_order
 from rayvitals.incident import Incident
 
+_FURTHEST_BEHIND_UTC = 12 * 3600
 V = TypeVar("V", bound=Verdict)
 
 
@@ -41,7 +42,11 @@ def only_since(verdict: V, since: float) -> V:
     def is_recent(time: float | None) -> bool:
         return time is None or time >= since
 
-    ids = {each.id for each in verdict.incidents if is_recent(each.last_time or each.time)}
+    def latest(incident: Incident) -> float | None:
+        time = incident.last_time or incident.time
+        return time if time is None or incident.zone_known else time + _FURTHEST_BEHIND_UTC
+
+    ids = {each.id for each in verdict.incidents if is_recent(latest(each))}
     jobs = [
         job
         for job in verdict.jobs

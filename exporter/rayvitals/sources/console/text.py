@@ -43,7 +43,8 @@ _WORKER = re.compile(r"\((?:[^\s()]{1,100} )?pid=\d+(?:, ip=[\w.:-]{1,60})?\) ")
 #: A log that has lost its line breaks is left with no more lines than this.
 _FEW_LINES = 12
 _FLAT = 250
-_NARROWEST, _WIDEST = 40, 260
+_NARROWEST, _USUAL, _WIDEST = 40, 60, 260
+_ZEROS = str.maketrans("123456789", "0" * 9)
 #: No wrapped line goes on with one of these.
 _FRESH = re.compile(
     r"\s*(?:\([\w.<>: -]{0,80}pid=\d|\(raylet|\[rank\d|\[?\d{4}-\d\d-\d\d[ T]\d|\[ *\d+\.\d{6}\]"
@@ -105,7 +106,8 @@ def _unpacked(line: str, depth: int = 0) -> str:
 
 def _unwrapped(lines: list[str]) -> list[str]:
     """Joins lines that a terminal cut at its width, or that an editor broke between words."""
-    widths = Counter(len(line) for line in set(lines))
+    # A message that is repeated with other numbers keeps its length, and is no sign of a wrap.
+    widths = Counter(map(len, {line.translate(_ZEROS) for line in lines}))
     pairs, width = list(pairwise(lines)), max(widths)
     breaks = [len(line) for line, following in pairs if goes_on(line, following, width)]
     ragged = sum(length < width - 1 for length in breaks)
@@ -113,7 +115,8 @@ def _unwrapped(lines: list[str]) -> list[str]:
         joints = [" " if goes_on(line, following, width) else "\n" for line, following in pairs]
     else:
         # The longest length that recurs, since a few lines around the log may be longer.
-        width = max((length for length, count in widths.items() if count > 1), default=0)
+        recurring = (length for length, count in widths.items() if count > (1 if length >= _USUAL else 2))
+        width = max(recurring, default=0)
         if 4 * sum(count for length, count in widths.items() if length > width) > widths[width]:
             return lines
         # A line that was cut just after a space may have lost it.
