@@ -141,6 +141,8 @@ class ProcessFact(Fact):
 class ProcessStarted(ProcessFact):
     component: Component
     parent_pid: int | None = None
+    #: For a driver, the worker that it descends from.
+    child_of: int | None = None
 
 
 class ProbeArmed(ProcessFact):

@@ -139,11 +139,12 @@ def test_signals_that_end_a_child_are_noted_but_not_once_it_is_dead(probed):
     assert (group["child_name"], dead["child_name"], dead["by_main_thread"]) == ("sleep", "sh", True)
 
 
-def test_a_worker_that_exits_without_reaping_still_notes_its_dead_child(probed):
-    code = """
-        child = os.posix_spawnp("sh", ["sh", "-c", "kill -KILL $$"], {})
+@pytest.mark.parametrize("leave", ["os._exit", "sys.exit"])
+def test_a_worker_that_exits_without_reaping_still_notes_its_dead_child(probed, leave):
+    code = f"""
+        child = os.posix_spawnp("sh", ["sh", "-c", "kill -KILL $$"], {{}})
         os.waitid(os.P_PID, child, os.WEXITED | os.WNOWAIT)
-        os._exit(1)
+        {leave}(1)
     """
     probed.run_as_without_us(code)
     assert [(note["number"], note.get("reaped")) for note in notes(probed)] == [(signal.SIGKILL, None)]
@@ -164,6 +165,7 @@ def test_the_stand_ins_are_built_ins_that_refuse_what_they_refused(probed):
                 function(pid=1)
             except TypeError as error:
                 print(error)
+        print(sys.exit, inspect.signature(sys.exit), sys.exit.__doc__, pickle.dumps(sys.exit))
         print(inspect.getfullargspec(traceback.print_exc), pickle.dumps(traceback.print_exc))
     """
     outcome = probed.run_as_without_us(code)

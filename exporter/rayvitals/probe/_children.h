@@ -4,10 +4,11 @@
 #include <sys/wait.h>
 
 #define EXITING 0x4
+#define SECOND_LOOK_NANOSECONDS 10000000
 /* A shell passes on its command's signal as an exit code, 128 higher. */
 #define SHELL_SIGNALS 128
 
-static PyObject *original_waitpid, *original_kill, *original_killpg, *original_take_signals;
+static PyObject *original_waitpid, *original_kill, *original_killpg, *original_take_signals, *original_sys_exit;
 
 static int ended_by_signal(int signal_number, int code) {
     return signal_number ? signal_number != SIGPIPE : code > SHELL_SIGNALS && code < SHELL_SIGNALS + SIGNALS;
@@ -38,12 +39,21 @@ static int peek(pid_t pid, int options, siginfo_t *child, char name[NAME_SIZE]) 
     return 0;
 }
 
-/* A worker that gives up on a dead child need not reap it first. */
+/* A worker that gives up on a dead child need not reap it first, and once it has left, Ray kills the others.
+ * A child's pipes close a moment before it counts as ended, so a worker with children looks twice. */
 static void note_unreaped_child(void) {
     siginfo_t child;
     char name[NAME_SIZE] = "";
-    if (family[0] && !peek(-1, WNOHANG, &child, name) && child.si_pid)
+    if (!family[0] || peek(-1, WNOHANG, &child, name)) return;
+    if (!child.si_pid) nanosleep(&(struct timespec){.tv_nsec = SECOND_LOOK_NANOSECONDS}, NULL);
+    if (!peek(-1, WNOHANG, &child, name) && child.si_pid)
         note_child_ended(child.si_pid, child.si_code == CLD_EXITED ? 0 : child.si_status, child.si_status, name, 0);
+}
+
+/* Stands in for sys.exit. */
+static PyObject *raise_exit(PyObject *module, PyObject *args, PyObject *keywords) {
+    if (getpid() == owner) note_unreaped_child();
+    return PyObject_Call(original_sys_exit, args, keywords);
 }
 
 /* Whether the tuple is two ints. Any other argument is left to the original, since reading it may run Python. */

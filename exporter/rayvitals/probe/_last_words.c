@@ -386,6 +386,7 @@ static PyObject *stand_in(PyObject *module, PyObject *args) {
     } known[] = {
         {{"signal", set_handler, METH_VARARGS}, &original_signal},
         {{"_exit", WITH_KEYWORDS(exit_at_once)}, &original_exit},
+        {{"exit", WITH_KEYWORDS(raise_exit)}, &original_sys_exit},
         {{"waitpid", WITH_KEYWORDS(wait_for_child)}, &original_waitpid},
         {{"kill", WITH_KEYWORDS(signal_process)}, &original_kill},
         {{"killpg", WITH_KEYWORDS(signal_group)}, &original_killpg},

@@ -20,6 +20,7 @@ from rayvitals.system import layout
 def begin_in_worker(session_dir: str, node_id: str) -> None:
     if _begin(session_dir, node_id, os.getpid()):
         os.environ[layout.FAMILY] = f"{os.getpid()}:{node_id}:{session_dir}"
+        sys.exit = native.stand_in(sys.exit, "sys")
 
 
 def begin_in_child(inherited: str) -> None:

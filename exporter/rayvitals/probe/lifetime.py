@@ -3,7 +3,17 @@
 import atexit
 import os
 
-from rayvitals.probe import background, children, endings, errors, ptrace_grant, records, setups, spool
+from rayvitals.probe import (
+    background,
+    children,
+    endings,
+    errors,
+    family,
+    ptrace_grant,
+    records,
+    setups,
+    spool,
+)
 from rayvitals.probe.hooks import attempt, replacements
 from rayvitals.system import layout
 
@@ -46,6 +56,7 @@ def open_spool(
             launched=launched,
             worker_id=worker_id,
             wrapper=attempt(_wrapper) if is_worker else None,
+            child_of=family.worker,
         )
     )
     if first:

@@ -53,6 +53,8 @@ class Hello(Record, kind="hello"):
     worker_id: Short | None = None
     #: The process that the raylet started, if that forked this one, as `uv run` does.
     wrapper: Small | None = None
+    #: For a driver, the worker that it descends from.
+    child_of: Small | None = None
 
 
 class Unwatched(Record, kind="unwatched"):

@@ -136,6 +136,13 @@ def test_an_idle_workers_next_call_follows_from_a_death_long_before():
     assert chain(told.tell(raises(time=T + 300))) == KILLED_THEN_ERROR
 
 
+@pytest.mark.parametrize("replaced", [False, True])
+def test_a_dead_engine_that_a_thread_has_reaped_explains_the_next_call_unless_it_was_replaced(replaced):
+    idle = observed(60, call=None, waiting=Waiting.EVENTS)
+    told = Story(PID).tell(*dies(), reaped(by_main_thread=False), *idle, *[born(CORE, T + 5)] * replaced)
+    assert chain(told.tell(raises(time=T + 3000))) == (OWN_ERROR if replaced else KILLED_THEN_ERROR)
+
+
 def test_an_error_of_another_kind_is_a_root_of_its_own():
     told = Story(PID).tell(*dies(), raises("OSError: the engine's disk is full", cause=Cause.DISK_FULL))
     assert told.causes == [Cause.DISK_FULL]
@@ -222,6 +229,12 @@ def test_a_death_that_the_worker_outlives_is_no_incident(reaping, state):
     assert Story(PID).tell(*dies(), *reaping, *observed(60, **state)).incidents == []
 
 
+def test_a_death_is_one_incident_however_late_it_is_reaped():
+    told = Story(PID).tell(*dies(), *observed(), reaped(time=T + 200), raises(time=T + 200.1))
+    assert chain(told) == KILLED_THEN_ERROR
+    assert told.incidents[0].count == 1
+
+
 def test_a_wait_long_after_the_worker_went_on_is_not_put_down_to_the_death():
     told = Story(PID).tell(*dies(), *observed(40, cpu_share=0.9), *observed(60, T + 41))
     assert told.incidents == []
@@ -265,6 +278,24 @@ def test_a_child_that_connects_to_ray_is_a_driver():
     told = Story(PID).tell(born(), *story.started(ENGINE, T, Component.DRIVER))
     assert told.diagnosis.state.processes[ENGINE].child is None
     assert told.diagnosis.state.kin[PID].living == set()
+
+
+def driver_child():
+    told = story.started(ENGINE, T - 20, Component.DRIVER)
+    return [replace(each, child_of=PID) if isinstance(each, facts.ProcessStarted) else each for each in told]
+
+
+def test_the_workers_error_follows_from_the_death_of_a_child_that_is_a_driver():
+    told = Story(PID).tell(*driver_child(), ended(ENGINE, T, signal="SIGKILL"), raises())
+    root, cascade = told.incidents
+    assert (root.cause, root.pid, cascade.pid, cascade.caused_by) == (Cause.KILLED, ENGINE, PID, root.id)
+
+
+@pytest.mark.parametrize("signal", ["SIGTERM", "SIGKILL"])
+def test_a_driver_that_its_worker_ends_is_no_incident(signal):
+    received = [story.sent(signal, ENGINE, T - 0.005, by=PID, name="ray::Server")] * (signal == "SIGTERM")
+    told = Story(PID).tell(*driver_child(), told_to_end(), *received, ended(ENGINE, T, signal=signal))
+    assert told.incidents == []
 
 
 def orphan_seen(time, *files):

@@ -8,12 +8,11 @@ from rayvitals.causes import Cause, Certainty, SenderKind
 from rayvitals.diagnosis.node import collectives, lost_children, orphans, signals, symptoms, verdict
 from rayvitals.diagnosis.node.crash_verdict import crash
 from rayvitals.diagnosis.node.incident_log import IncidentLog, subject
-from rayvitals.diagnosis.node.state import Draft, Kin, Loss, ProcessRecord, State, remember
+from rayvitals.diagnosis.node.state import LEAVING_SECONDS, Draft, Kin, Loss, ProcessRecord, State, remember
 from rayvitals.incident import Child, Evidence
 from rayvitals.rules.crashes import CRASH_SIGNALS
 
-#: How long a child may take to go after it was asked to, by its family or by a stranger.
-LEAVING_SECONDS = 60.0
+#: How long a child's handler may take to end it.
 HANDLER_SECONDS = 10.0
 SWEEP_SECONDS = 5.0
 #: Ray kills a worker's children just before it says that the worker is leaving.
@@ -31,9 +30,8 @@ FOR_FRAMES = (
 
 
 def on_started(state: State, fact: facts.ChildStarted) -> ProcessRecord | None:
-    worker = state.processes.get(fact.worker_pid)
-    # A supervisor's child is a job's entrypoint, and how that ends is the job's outcome.
-    if worker is None or worker.child or (worker.name or "").endswith("JobSupervisor") or not fact.pid:
+    worker = _parent(state, fact.worker_pid)
+    if worker is None or not fact.pid:
         return None
     kin = state.kin.setdefault(worker.pid, Kin())
     known = state.processes.get(fact.pid)
@@ -45,6 +43,7 @@ def on_started(state: State, fact: facts.ChildStarted) -> ProcessRecord | None:
     if len(kin.living) >= MOST_LIVING:
         return None
     kin.living.add(fact.pid)
+    kin.newest_started = max(kin.newest_started, fact.time)
     child = state.processes[fact.pid] = ProcessRecord(
         worker.life_id, fact.pid, worker.component, fact.time, fact.time, worker_pid=worker.pid
     )
@@ -62,6 +61,20 @@ def inherit(state: State, child: ProcessRecord) -> ProcessRecord:
     child.device_finding = child.device_finding or worker.device_finding
     child.devices = child.devices or worker.devices
     return child
+
+
+def on_became_driver(state: State, driver: ProcessRecord, worker_pid: int | None) -> None:
+    if worker := _parent(state, worker_pid):
+        state.kin.setdefault(worker.pid, Kin())
+        driver.started_by = worker.pid
+
+
+def _parent(state: State, pid: int | None) -> ProcessRecord | None:
+    worker = state.processes.get(pid or 0)
+    if worker is None or not worker.is_worker():
+        return None
+    # A supervisor's child is a job's entrypoint, and how that ends is the job's outcome.
+    return None if state.submission_of(worker) or (worker.name or "").endswith("JobSupervisor") else worker
 
 
 def on_signal_sent(state: State, worker: ProcessRecord, fact: facts.SignalSentInFamily) -> None:
@@ -83,8 +96,12 @@ def on_found_dead(log: IncidentLog, worker: ProcessRecord, fact: facts.ChildFoun
         fact.child_pid not in state.processes and _was_dismissed(kin, fact.child_pid, fact.time, signal)
     ):
         return
+    was_reaped = fact.child_pid in kin.reaped
     if fact.reaped:
         remember(kin.reaped, fact.child_pid, fact, REMEMBERED)
+    # A parent may reap its child long after the death was seen from outside.
+    if not was_reaped and any(loss.draft and loss.child.pid == fact.child_pid for loss in kin.losses):
+        return
     start = facts.ChildStarted(
         time=fact.time, source=fact.source, pid=fact.child_pid, worker_pid=worker.pid, name=fact.name
     )
@@ -194,9 +211,10 @@ def _is_of_the_family(state: State, child: ProcessRecord, pid: int | None) -> bo
 
 def _was_dismissed(kin: Kin, pid: int, time: float, signal: str | None) -> bool:
     """By its family. A crash on its way out does not count either."""
-    asked = 0 <= time - kin.signalled.get(pid, 0.0) < LEAVING_SECONDS
     sweeps = [kin.swept.get(signal, 0.0)] if signal else list(kin.swept.values())
-    return asked or (signal not in CRASH_SIGNALS and any(0 <= time - at < SWEEP_SECONDS for at in sweeps))
+    return kin.asked_to_end(pid, time) or (
+        signal not in CRASH_SIGNALS and any(0 <= time - at < SWEEP_SECONDS for at in sweeps)
+    )
 
 
 def _is_cleaned_up(worker: ProcessRecord, child: ProcessRecord) -> bool:

@@ -102,6 +102,7 @@ def _judge(log: IncidentLog, process: ProcessRecord) -> None:
     collectives.leave_all(log, process, cause)
     if process.component is Component.DRIVER:
         jobs.on_driver_ended(log, process, ruling, incident_id, code)
+        lost_children.on_drivers_failure(state, process, incident_id or process.uncaught_id)
     if process.component is Component.WORKER:
         exited = WorkerExited(
             time=max(process.started, process.end_time()),

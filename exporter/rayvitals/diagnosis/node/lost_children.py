@@ -17,8 +17,10 @@ STILL_SECONDS = 10.0
 BUSY_SHARE = 0.1
 #: A worker that has not noticed the death may still be using up what the child had given it.
 WORK_SECONDS = 20.0
-#: For an error that says nothing of a child; and for one that does, or an exit, once the worker has gone on.
+#: For an exit or an error that says nothing of a child; and for one that does, once the worker has gone on.
 AT_ONCE_SECONDS, SOON_SECONDS = 2.0, 10.0
+#: While it has not gone on: for an exit, and for an error that may be of a timeout.
+EXIT_SECONDS, TIMEOUT_SECONDS = 30.0, 600.0
 #: A parent can see the child's pipes close before the kernel says that it has ended.
 SKEW_SECONDS = 1.0
 #: Children that die so close together died of one thing, and the first is the root.
@@ -26,11 +28,13 @@ TOGETHER_SECONDS = 5.0
 REMEMBERED = 16
 
 _CLOSED = r"EOFError|BrokenPipe|ConnectionReset"
-_OF_A_LOST_CHILD = re.compile(
-    rf"{_CLOSED}|ConnectionRefused|ConnectionError|Dead|Died|BrokenProcessPool|ProcessExited|ChildFailed"
-    r"|^Empty\b|^TimeoutError|SIG[A-Z]{3,4}\b"
-    r"|(?i:\b(?:dead|died|killed|crashed|exited|terminated|(?:exit|return) ?(?:code|status)|not alive"
-    r"|engine|child|subprocess)\b)"
+_OF_A_DEATH = re.compile(
+    r"Dead(?!l)|Died|BrokenProcessPool|ProcessExited|ChildFailed|SIG[A-Z]{3,4}\b"
+    r"|(?i:\b(?:dead|died|killed|crashed|not alive)\b)"
+)
+_OF_SILENCE = re.compile(
+    rf"{_CLOSED}|ConnectionRefused|ConnectionError|^Empty\b|^TimeoutError"
+    r"|(?i:\b(?:exited|terminated|(?:exit|return) ?(?:code|status)|engine|child|subprocess)\b)"
 )
 _OF_A_MISTAKE = re.compile(r"(?:Key|Value|Type|Index|Attribute|Name|ZeroDivision|Import|NotImplemented)Error")
 #: The worker has itself seen that command end in another way.
@@ -59,6 +63,14 @@ def on_childs_error(state: State, child: ProcessRecord, draft: Draft, incident_i
     add(state.kin[child.worker_pid or 0], loss)
 
 
+def on_drivers_failure(state: State, driver: ProcessRecord, incident_id: str | None) -> None:
+    """An engine that connects to Ray has incidents of its own, and its worker's error still follows."""
+    if incident_id and (kin := state.kin.get(driver.started_by or 0)):
+        time = driver.death_time()
+        kept = ProcessRecord(driver.life_id, driver.pid, driver.component, driver.started, time)
+        add(kin, Loss(time=time, child=kept, incident_id=incident_id))
+
+
 def is_part_of_a_shutdown(state: State, child: ProcessRecord, symptom: Symptom) -> bool:
     """A child that is told to stop, or whose parent hangs up on it, often ends with an error."""
     if child.worker_pid is None or symptom.channel != "error":
@@ -85,7 +97,7 @@ def awaits_a_child(state: State, process: ProcessRecord) -> bool:
         (each.end is not None and each.end.time < raised + SKEW_SECONDS)
         or any(symptom.time < raised for symptom in each.symptoms)
         for each in pending
-        if each.worker_pid == worker
+        if worker in (each.worker_pid, each.started_by)
     )
 
 
@@ -114,7 +126,7 @@ def explain_exit(log: IncidentLog, worker: ProcessRecord, failure: Draft) -> Dra
         loss
         for loss in kin.losses
         if (gap := time - _known_since(kin, loss)) > -SKEW_SECONDS
-        and (gap < AT_ONCE_SECONDS or (not loss.outlived and (gap < 3 * SOON_SECONDS or loss.incident_id)))
+        and (gap < AT_ONCE_SECONDS or (not loss.outlived and (gap < EXIT_SECONDS or loss.holds_up)))
     ]
     return _following(log, _first(kin, fitting), failure) if fitting else failure
 
@@ -124,10 +136,12 @@ def on_observed(log: IncidentLog, worker: ProcessRecord, seen: facts.WorkerObser
     if kin is None or leaving_since(worker) is not None:
         return
     hung = []
-    for loss in [each for each in kin.losses if not each.outlived and each.time < seen.time - seen.seconds]:
-        noticed = _was_noticed(kin, loss, seen)
+    for loss in [each for each in kin.losses if each.time < seen.time - seen.seconds]:
         if seen.cpu_share > BUSY_SHARE:
             loss.worked_seconds += seen.seconds
+        if loss.outlived:
+            continue
+        noticed = _was_noticed(kin, loss, seen)
         went_on = seen.call is None or seen.cpu_share > BUSY_SHARE
         loss.outlived = (went_on and noticed) or loss.worked_seconds > WORK_SECONDS
         if loss.outlived or (loss.holds_up and (went_on or seen.call != loss.call)):
@@ -188,7 +202,8 @@ def _behind_error(state: State, process: ProcessRecord, symptom: Symptom) -> Los
     earlier = [
         loss
         for loss in kin.losses
-        if loss.child.pid != process.pid and loss.time < symptom.time + (SKEW_SECONDS if loss.draft else 0.0)
+        if loss.child.pid != process.pid
+        and loss.time < symptom.time + (SKEW_SECONDS if _is_a_death(loss) else 0.0)
     ]
     fitting = [loss for loss in earlier if re.search(rf"\b{loss.child.pid}\b", symptom.said)]
     # An error that names a fault of its own is no mere consequence.
@@ -210,11 +225,19 @@ def _fits(kin: Kin, loss: Loss, process: ProcessRecord, symptom: Symptom) -> boo
     gap, reaped = symptom.time - _known_since(kin, loss), kin.reaped.get(loss.child.pid)
     if reaped and reaped.signal and reaped.by_pid == process.pid and _OF_ANOTHER_COMMAND.search(symptom.said):
         return False
-    if _OF_A_LOST_CHILD.search(symptom.said):
-        return gap < SOON_SECONDS or not loss.outlived or loss.followed
+    if _OF_A_DEATH.search(symptom.said):
+        # An engine that died in an idle worker is missed only by the next call, however late that comes.
+        replaced = kin.newest_started > loss.time or loss.worked_seconds > WORK_SECONDS
+        return gap < SOON_SECONDS or not (loss.outlived and replaced)
+    if _OF_SILENCE.search(symptom.said):
+        return gap < SOON_SECONDS or (not loss.outlived and (gap < TIMEOUT_SECONDS or loss.holds_up))
     # A child's vague error may as well be its own, the same as its sibling's.
     may_follow = process.child is None or loss.draft is not None
     return may_follow and gap < AT_ONCE_SECONDS and not _OF_A_MISTAKE.match(symptom.said)
+
+
+def _is_a_death(loss: Loss) -> bool:
+    return loss.draft is not None or loss.child.child is None
 
 
 def _known_since(kin: Kin, loss: Loss) -> float:

@@ -35,6 +35,8 @@ def start(log: IncidentLog, fact: facts.ProcessStarted, pid: int) -> None:
             state.ray_pids.add(pid)
         if fact.component is Component.RAYLET:
             state.launcher_pid = fact.parent_pid
+    if fact.child_of is not None:
+        children.on_became_driver(state, process, fact.child_of)
     process.start_sources.append(fact.source)
     identify(state, process, fact)
 

@@ -102,6 +102,8 @@ def _stop_driver(
     after_shutdown = process.goodbye and process.goodbye.time < seen.time and not observation.hearsay
     if seen.signal not in ("SIGINT", "SIGTERM") or seen.sender_kind is SenderKind.RAY or after_shutdown:
         return
+    if log.state.is_ended_by_its_worker(process, seen.time):
+        return
     earlier = log.state.incident(process.stop_id)
     recent = earlier is not None and seen.time - (earlier.last_time or 0) < STOPPING_SECONDS
     job = log.state.submission_of(process)

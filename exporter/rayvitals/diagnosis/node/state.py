@@ -22,6 +22,8 @@ from rayvitals.settings.sources import SourceName
 #: A raylet that still reports on workers this long after a stop was not stopped.
 RESUME_SECONDS = 60.0
 JUDGED_REMEMBERED = 20_000
+#: How long a child may take to go after its family has asked it to.
+LEAVING_SECONDS = 60.0
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -157,6 +159,8 @@ class ProcessRecord:
     worker_pid: int | None = None
     #: Had its parent signalled it, the probe would have said so.
     kills_are_noted: bool = False
+    #: For a driver, the worker that it descends from.
+    started_by: int | None = None
 
     end: facts.ProcessEnded | None = None
     exit_call: facts.ExitCalled | None = None
@@ -267,6 +271,10 @@ class Kin:
     swept: dict[str, float] = field(default_factory=dict)
     reaped: dict[int, facts.ChildFoundDead] = field(default_factory=dict)
     losses: list[Loss] = field(default_factory=list)
+    newest_started: float = 0.0
+
+    def asked_to_end(self, pid: int, time: float) -> bool:
+        return 0 <= time - self.signalled.get(pid, 0.0) < LEAVING_SECONDS
 
 
 @dataclass
@@ -414,8 +422,14 @@ class State:
         runs_it = process.component is Component.DRIVER or process.job_id is None
         return job if job is not None and job.runs_here and runs_it else None
 
+    def is_ended_by_its_worker(self, driver: ProcessRecord, time: float) -> bool:
+        kin = self.kin.get(driver.started_by or 0)
+        return kin is not None and kin.asked_to_end(driver.pid, time)
+
     def is_being_stopped(self, driver: ProcessRecord, time: float) -> bool:
-        """By `ray job stop`, or with a node that someone else stops."""
+        """By `ray job stop`, by the worker that started it, or with a node that someone else stops."""
+        if self.is_ended_by_its_worker(driver, time):
+            return True
         job, stop = self.submission_of(driver), self.status.stop
         by_another = (
             stop is not None and stop.time <= time and driver.pid not in (stop.by_pid, self.launcher_pid)

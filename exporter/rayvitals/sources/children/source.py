@@ -43,6 +43,8 @@ OBSERVED = "observed worker/"
 MOST_PIDFDS, MOST_FOLLOWED = 512, 4096
 REMEMBERED = 1024
 BANNER_SECONDS = 5.0
+#: A shell passes on its command's signal as an exit code above this.
+SHELL_SIGNALS = 128
 OUT_OF_SIGHT = "Ray's processes are out of sight here, so only what the probe notes of children is known"
 
 
@@ -86,6 +88,8 @@ class Children(Source):
         self._hurried: set[int] = set()
         self._samples = dict.fromkeys(_observed(cursors), activity.Sample(0.0, 0.0, {}, 0))
         self._next_look = self._next_hurried = self._next_tidy = 0.0
+        #: Whose family the note that is being read belongs to.
+        self._writers_worker = 0
         self._reported = False
 
     def fileno(self) -> int | None:
@@ -159,6 +163,7 @@ class Children(Source):
 
     def _noted(self, fact: Fact, now: float) -> Iterator[Fact]:
         if isinstance(fact, facts.ChildStarted) and fact.pid and self._epoll:
+            self._writers_worker = fact.worker_pid
             yield from self._follow_writer(fact, fact.pid, now)
             return
         yield fact
@@ -166,8 +171,8 @@ class Children(Source):
             _remember(self._signalled, fact.to_pid or 0)
         elif isinstance(fact, facts.ChildFoundDead) and fact.pid:
             yield from self._after_death(fact.child_pid, fact.pid, fact.signal or "", fact.time)
-        elif isinstance(fact, facts.ErrorRaised) and (child := self._followed.get(fact.pid or 0)):
-            self._begin_observing(child.worker, now)
+        elif isinstance(fact, facts.ErrorRaised | facts.SignalReceived) and fact.pid not in self._signalled:
+            self._begin_observing(self._writers_worker, now)
 
     def _follow_writer(self, fact: facts.ChildStarted, pid: int, now: float) -> Iterator[Fact]:
         if pid in self._followed or pid in self._rays:
@@ -179,7 +184,6 @@ class Children(Source):
                 return
         yield fact
         yield facts.ProcessEnded(time=max(now, fact.time), source=SOURCE, pid=pid, seen=False)
-        self._begin_observing(fact.worker_pid, now)
 
     def _resume(self, fact: facts.ChildStarted, now: float) -> Iterator[Fact]:
         pid, stat = fact.pid or 0, read_stat(fact.pid or 0)
@@ -269,7 +273,7 @@ class Children(Source):
         self._unfollow(pid)
         code, signal = status or (None, None)
         yield facts.ProcessEnded(time=now, source=SOURCE, pid=pid, exit_code=code, signal=signal)
-        if signal or code:
+        if signal or (code or 0) > SHELL_SIGNALS:
             yield from self._after_death(pid, child.worker, signal or "", now)
 
     def _after_death(self, pid: int, worker: int, signal: str, time: float) -> Iterator[Fact]:

@@ -127,7 +127,11 @@ def _lifetime(record: records.Record | None, about: _About) -> Iterator[Fact]:
                 launched = time if record.wrapper else min(record.launched or time, time)
                 launch: _About = {**about, "time": launched}
                 yield facts.ProcessStarted(
-                    **launch, component=component, worker_id=record.worker_id, parent_pid=record.wrapper
+                    **launch,
+                    component=component,
+                    worker_id=record.worker_id,
+                    parent_pid=record.wrapper,
+                    child_of=record.child_of,
                 )
             yield facts.ProbeArmed(**about, last_words=record.last_words)
         case records.Unwatched():
