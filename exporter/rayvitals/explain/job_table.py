@@ -55,7 +55,7 @@ def _time(job: Job) -> str:
 def _workload(job: Job) -> str:
     """Ray's own id says little, so a job that has no other shows its script."""
     script = None if job.submission_id else job.name
-    return ", ".join(filter(None, (script, job.root and job.root.workload)))
+    return ", ".join(filter(None, (script, job.root.workload if job.root else None)))
 
 
 def _root(job: Job) -> str:

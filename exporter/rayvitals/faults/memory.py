@@ -3,6 +3,7 @@
 python -m rayvitals.faults.memory ADDRESS SCENARIO BYTES SECONDS
 
 No scenario takes more than BYTES. Leave the node less room than that for the leak, and more for the others.
+If a node has a resource with the name of the scenario, the scenario runs there.
 """
 
 import json
@@ -62,10 +63,11 @@ def innocent() -> None:
 
 def main(address: str, name: str, size: str, seconds: str) -> None:
     ray.init(address, log_to_driver=False)
-    cache: Any = ray.remote(num_cpus=0)(FeatureCache).remote()
+    here: dict[str, Any] = {"resources": {name: 0.01}} if name in ray.cluster_resources() else {}
+    cache: Any = ray.remote(num_cpus=0, **here)(FeatureCache).remote()
     pid, ray_said = ray.get(cache.pid.remote()), ""
     # Ray prefers to kill what it can retry.
-    bystander = ray.remote(max_retries=1)(innocent).remote()
+    bystander = ray.remote(num_cpus=0, max_retries=1, **here)(innocent).remote()
     try:
         ray.get(getattr(cache, name).remote(int(size), float(seconds)))
     except ray.exceptions.RayError as error:

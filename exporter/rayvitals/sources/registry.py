@@ -87,7 +87,7 @@ def _processes(given: Context) -> Source:
 
 
 def _memory(given: Context) -> Source:
-    return MemorySource(Limits(given.raylet_pid), Trees(ProcessTree()), given.cursors)
+    return MemorySource(Limits(given.raylet_pid), Trees(given.tree), given.cursors)
 
 
 def _devices(given: Context) -> Source:

@@ -33,9 +33,9 @@ groups:
   - record: node_cause:rayvitals_root_incidents:total
     expr: sum by (ray_io_cluster, SessionName, ip, cause) (rayvitals_incidents_total{role="root"} > 0 or -rayvitals_quiet_incidents_total)
   - record: node_cause:rayvitals_crash_loop:increase10m
-    expr: ((last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_stalled|dependency_broken|health_check_failed|node_lost|object_lost|ray_start_failed|unschedulable|worker_stalled"}[10m])
-      - last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_stalled|dependency_broken|health_check_failed|node_lost|object_lost|ray_start_failed|unschedulable|worker_stalled"}[15m]
-      offset 10m) >= 0 or last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_stalled|dependency_broken|health_check_failed|node_lost|object_lost|ray_start_failed|unschedulable|worker_stalled"}[10m]))
+    expr: ((last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_stalled|dependency_broken|device_held|health_check_failed|node_lost|object_lost|ray_start_failed|unschedulable|worker_stalled"}[10m])
+      - last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_stalled|dependency_broken|device_held|health_check_failed|node_lost|object_lost|ray_start_failed|unschedulable|worker_stalled"}[15m]
+      offset 10m) >= 0 or last_over_time(node_cause:rayvitals_root_incidents:total{cause!~"application_error|collective_peer_lost|collective_stalled|dependency_broken|device_held|health_check_failed|node_lost|object_lost|ray_start_failed|unschedulable|worker_stalled"}[10m]))
       >= 5 and changes(node_cause:rayvitals_root_incidents:total[10m]) >= 2) * on (ray_io_cluster, SessionName,
       ip, cause) group_right () (node_cause:rayvitals_root_incident:timestamp > bool 0)
   - record: session_host:rayvitals_device_init_failures:increase30m

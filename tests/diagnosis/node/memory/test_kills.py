@@ -27,6 +27,17 @@ def test_the_grower_comes_before_the_victim(by, mode):
     assert "Innocent (pid 101, job 01000000): 100 MB private, 0 MB shared" in incident.evidence[0].text
 
 
+@pytest.mark.parametrize("still_charged", [0, 2.1], ids=["freed", "being freed"])
+def test_a_sample_between_the_kill_and_the_end_of_a_big_victim_misleads_nobody(still_charged):
+    story = leaking()
+    size = story.actors.pop(100)
+    story.t, story.outside = story.t + 1, flat(7.9 + still_charged)
+    story.sample()
+    story.actors[100] = size
+    [incident] = story.kill(100, by="kernel").incidents
+    assert incident.summary.startswith("FeatureCache (pid 100), the biggest of Ray's processes, grew")
+
+
 def test_a_model_that_was_loaded_long_ago_is_the_biggest_and_not_the_grower():
     story = MemoryStory()
     story.actor("Model", ramp(0.1, 6, 60))

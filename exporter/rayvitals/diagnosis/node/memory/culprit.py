@@ -43,7 +43,7 @@ class Grower(NamedTuple):
 
 
 def account(history: MemoryHistory, usage: Usage, time: float, victim_job: str | None = None) -> Account:
-    """As things stood at that steady time. A dying process's memory seems to be outside Ray after it."""
+    """As things stood at that steady time, but with any growth of Ray's processes since."""
     sampled = history.excess.between(-math.inf, time)
     since = sampled[-1].end if sampled else time
     holders = [each for each in history.trees.values() if each.private.updated >= since]

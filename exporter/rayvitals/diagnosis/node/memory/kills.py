@@ -1,5 +1,6 @@
 """Puts the culprit before the victim of a kill for memory, and gives all of one shortage's kills one root."""
 
+import math
 from dataclasses import replace
 
 from rayvitals.causes import Cause
@@ -52,11 +53,22 @@ def _account(history: MemoryHistory, victim: ProcessRecord, steady: float) -> cu
     """None unless the node as a whole ran out. The kernel also enforces limits on single processes."""
     if history.usage is None:
         return None
+    before = _fullest_before(history, victim, steady)
     if victim.dismissal and victim.dismissal.memory is not None:
         history.add_victim(steady, victim.life_id, whose(victim), victim.pid, victim.dismissal.memory)
-    elif not _was_running_out(history, history.usage, steady):
+    elif not _was_running_out(history, history.usage, before):
         return None
-    return culprit.account(history, history.usage, steady, victim.submission_id or victim.job_id)
+    return culprit.account(history, history.usage, before, victim.submission_id or victim.job_id)
+
+
+def _fullest_before(history: MemoryHistory, victim: ProcessRecord, death: float) -> float:
+    """The time of the sample that shows the shortage. A victim is seen to end only after it has let go."""
+    known = history.trees.get(victim.life_id)
+    if known and 0 < death - known.private.updated < GOING_ON_SECONDS:
+        death = known.private.updated
+    earlier = history.excess.between(-math.inf, death)
+    recent = [each for each in earlier[:-1] if each.end > death - RUSH_SECONDS] + earlier[-1:]
+    return max(recent, key=lambda each: (each.high, each.end)).end if recent else death
 
 
 def _was_running_out(history: MemoryHistory, usage: Usage, steady: float) -> bool:
