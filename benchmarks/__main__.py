@@ -6,7 +6,19 @@
 import subprocess
 import sys
 
-NAMES = ("idle", "output", "mtail", "instructions", "jobs", "latency", "explain", "causes", "stacks", "hangs")
+NAMES = (
+    "idle",
+    "output",
+    "mtail",
+    "instructions",
+    "jobs",
+    "latency",
+    "explain",
+    "causes",
+    "stacks",
+    "hangs",
+    "children",
+)
 
 
 def main():

@@ -5,6 +5,7 @@ import pytest
 
 from rayvitals import events, facts
 from rayvitals.causes import Cause, Certainty, Component, Role, Vendor
+from rayvitals.diagnosis.cluster.root import best_first
 from rayvitals.diagnosis.node.state import State
 from rayvitals.facts import ExitType, Waiting
 from rayvitals.incident import Child
@@ -330,3 +331,8 @@ def test_the_state_is_bounded_and_survives_a_checkpoint():
     assert max(map(len, (kin.ended, kin.signalled, kin.reaped, kin.losses, state.judged))) == 256
     assert (kin.living, told.incidents) == (set(), [])
     assert msgspec.json.decode(msgspec.json.encode(state), type=State) == state
+
+
+def test_an_orphan_is_never_why_a_job_failed():
+    told = Story(PID).tell(born(), story.raised(), *story.exits(0), orphan_seen(T + 9, "/dev/nvidia0"))
+    assert best_first(told.incidents)[-1].cause is Cause.DEVICE_HELD

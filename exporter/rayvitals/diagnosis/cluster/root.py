@@ -28,6 +28,8 @@ def best_first(incidents: Iterable[Incident], group: Group | None = None) -> lis
             doubtful = incident.cause is Cause.APPLICATION_ERROR
         return (
             not (group and _healthy_ranks_see(incident.cause)),
+            # What a job leaves behind is not why it failed.
+            incident.cause is not Cause.DEVICE_HELD,
             not incident.recovered,
             incident.role is Role.ROOT,
             not (hung and stops_the_job(incident)),
