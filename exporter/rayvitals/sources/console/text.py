@@ -111,7 +111,7 @@ def _unwrapped(lines: list[str]) -> list[str]:
     pairs, width = list(pairwise(lines)), max(widths)
     breaks = [len(line) for line, following in pairs if goes_on(line, following, width)]
     ragged = sum(length < width - 1 for length in breaks)
-    if ragged >= 2 and 2 * ragged >= len(breaks) and 5 * len(breaks) >= len(lines):
+    if width >= _USUAL and ragged >= 2 and 2 * ragged >= len(breaks) and 5 * len(breaks) >= len(lines):
         joints = [" " if goes_on(line, following, width) else "\n" for line, following in pairs]
     else:
         # The longest length that recurs, since a few lines around the log may be longer.
