@@ -112,6 +112,15 @@ def test_a_later_crash_does_not_explain_a_stall_that_recovered():
     assert list(causes_of(report).items()) == [("crash", None), ("wait0", None)]
 
 
+@pytest.mark.parametrize("later", [{"group": "other"}, {"group": "g", "phase": Phase.MODEL_WRAP}])
+def test_two_waits_of_the_same_processes_that_both_ended_owe_nothing_to_each_other(later):
+    node = Journal(1).rank(0, WAITING).rank(1, WAITING).rank(0, WAITING, 200, **later)
+    stall = {"cause": Cause.COLLECTIVE_STALLED, "recovered": True, "phase": Phase.RENDEZVOUS}
+    node.incident("first", at=60, rank=1, pid=101, group="g", **stall)
+    node.incident("second", at=260, rank=0, pid=100, **stall | later)
+    assert causes_of(report_of(node)) == {"first": None, "second": None}
+
+
 def test_the_rank_that_failed_at_once_is_the_root_of_those_that_timed_out():
     failed = Cause.COLLECTIVE_RENDEZVOUS_FAILED
     first = stalled(Journal(1).rank(0, WAITING).rank(0, FAILED, 60, seconds=60), 0, cause=failed)

@@ -14,14 +14,16 @@ from rayvitals.incident import Evidence, Incident
 
 def link_groups(graph: IncidentGraph, groups: Mapping[str, Group]) -> None:
     for name, ids in _incidents_by_group(graph, groups).items():
-        # A stall that ended well owes nothing to a crash that came later.
-        for recovered in (False, True):
-            found = {incident.id: incident for incident in map(graph.find, ids) if incident}
-            alike = [incident for incident in found.values() if incident.recovered is recovered]
-            if recovered:
-                alike = [incident for incident in alike if incident.cause.kind is Kind.WAIT]
-            if alike:
-                _link_group(graph, alike, groups.get(name) or Group(name))
+        found = {incident.id: incident for incident in map(graph.find, ids) if incident}
+        # A stall that ended well owes nothing to what came later, in another phase or in another group.
+        episodes = defaultdict(list)
+        for incident in found.values():
+            if not incident.recovered:
+                episodes["open"].append(incident)
+            elif incident.cause.kind is Kind.WAIT and name in groups_of(incident):
+                episodes[f"{incident.cause} in {incident.phase}"].append(incident)
+        for incidents in episodes.values():
+            _link_group(graph, incidents, groups.get(name) or Group(name))
 
 
 def name_missing_ranks(graph: IncidentGraph, groups: Mapping[str, Group]) -> None:
