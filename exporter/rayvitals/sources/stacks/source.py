@@ -131,7 +131,8 @@ class Stacks(Source):
 
 
 def _runs_a_job(process: ProcessRecord) -> bool:
-    return process.component in RUN_JOBS and process.end is None
+    """Children are left to the snapshot, which finds them all and not only those that diagnosis follows."""
+    return process.component in RUN_JOBS and process.child is None and process.end is None
 
 
 def _hindrance() -> str | None:
