@@ -17,7 +17,7 @@ from rayvitals.causes import (
     SourceState,
     Vendor,
 )
-from rayvitals.incident import Incident, Sender
+from rayvitals.incident import Child, Incident, Sender
 from rayvitals.memory import LimitKind, Usage
 from rayvitals.rank_pause import RankPause
 
@@ -155,6 +155,13 @@ class PauseChanged(Event):
 
     process: Process
     pause: RankPause
+    #: Set if the rank is a process that the worker started.
+    child: Child | None = None
+
+    @property
+    def whose(self) -> str:
+        """Names the rank's process, since a child's `process` is its worker."""
+        return f"{self.process.life_id} {self.child.pid}" if self.child else self.process.life_id
 
 
 class PauseKept(PauseChanged):

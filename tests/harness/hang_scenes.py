@@ -5,6 +5,7 @@ A scene is held until its `go-on` file exists. Rank 0 writes `began` just before
 
 import ctypes
 import datetime
+import multiprocessing
 import os
 import signal
 import subprocess
@@ -202,6 +203,24 @@ class Scene:
         self.warm_up()
         self.wait_for_a_file()
         self.step()
+
+
+def play(folder, name, rank, size):
+    Scene(folder, rank, size).join(f"file://{folder}/store").play(name)
+
+
+def play_in_children(folder, name, worker, workers):
+    """Two ranks for each worker: a forked one and a new Python. They end when their worker does."""
+    ranks = [(folder, name, 2 * worker + number, 2 * workers) for number in range(2)]
+    multiprocessing.get_context("fork").Process(target=_play_as_a_child, args=ranks[0]).start()
+    code = f"import hang_scenes; hang_scenes._play_as_a_child(*{ranks[1]!r})"
+    subprocess.run([sys.executable, "-c", code], cwd=Path(__file__).parent, check=True)
+
+
+def _play_as_a_child(*scene):
+    set_parent_death_signal = 1
+    ctypes.CDLL(None).prctl(set_parent_death_signal, signal.SIGKILL)
+    play(*scene)
 
 
 def ranks(folder, size):

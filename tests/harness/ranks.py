@@ -15,11 +15,16 @@ from tests.harness.waiting import wait_for
 WORKER = """
 import os, sys, time, types
 sys.path.insert(0, {folder!r})
-from hang_scenes import Scene
+from rayvitals.probe import records, spool
+from hang_scenes import play, play_in_children
 folder, name, rank, size, job = os.environ["SCENE"].split()
 worker = types.SimpleNamespace(current_job_id=bytes.fromhex(job))
+spool.note(records.Connected(job_id=job))
 sys.modules["ray._private.worker"] = types.SimpleNamespace(global_worker=worker)
-Scene(folder, int(rank), int(size)).join(f"file://{{folder}}/store").play(name)
+if os.environ.get("IN_CHILDREN"):
+    play_in_children(folder, name, int(rank), int(size))
+else:
+    play(folder, name, int(rank), int(size))
 # Like an actor between calls, it has none of the job's code on its stack.
 import threading
 threading.Thread(target=time.sleep, args=[600]).start()

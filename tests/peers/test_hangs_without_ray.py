@@ -6,7 +6,8 @@ import time
 import pytest
 
 from rayvitals.causes import Cause, Certainty
-from rayvitals.events import PauseKept
+from rayvitals.events import PauseKept, RankChanged
+from tests.harness import hang_scenes
 from tests.harness.ranks import Ranks
 from tests.harness.waiting import wait_for
 
@@ -68,3 +69,20 @@ def test_a_restarted_agent_neither_repeats_nor_forgets_a_hang(ranks):
     wait_for(lambda: all(each.recovered for each in node.incidents()), "the recovery")
     assert [each.id for each in node.incidents()] == [each.id for each in known]
     assert node.metric("incidents_total", cause="collective_hang", role="root") == 1
+
+
+def test_ranks_may_be_children_of_a_worker(tmp_path):
+    with Ranks(tmp_path, THRESHOLD) as ranks:
+        ranks.start("sleeps", "ab", IN_CHILDREN="1")
+        ranks.began("sleeps")
+        wait_for(lambda: len(ranks.explained("sleeps")) == 4, "the hang and its cascades", 60)
+        root, *cascades = ranks.explained("sleeps")
+        pids = [pid for pid, _ in hang_scenes.ranks(tmp_path / "sleeps", 4)]
+        assert (root.rank, root.pid, root.child.pid) == (3, ranks.pids("sleeps")[1], pids[3])
+        assert sorted((each.rank, each.child.pid) for each in cascades) == [*enumerate(pids[:3])]
+        assert {record.group for record in ranks.nodes[0].records(RankChanged)} == {root.group}
+        ranks.nodes[0].wait_for_metric("collective_calls", 8, state="blocked")
+        assert [each.rank for each in wait_for(ranks.nodes[1].incidents, "the node's own incidents")] == [
+            3,
+            2,
+        ]

@@ -30,7 +30,7 @@ _ADVICE = {
 
 
 def incident_id(rank: Rank) -> str:
-    return digest(rank.process.life_id, rank.pause.since, Cause.COLLECTIVE_HANG, length=16)
+    return digest(rank.process.life_id, rank.pid, rank.pause.since, Cause.COLLECTIVE_HANG, length=16)
 
 
 def describe_hang(hang: Hang, timed_out: bool = False) -> list[tuple[Incident, Rank | None]]:
@@ -50,10 +50,8 @@ def own_failure(rank: Rank, incidents: Iterable[Incident]) -> Incident | None:
     """The error with which a late rank fell out of its loop, which then is the root of the hang."""
     pause = rank.pause
     for incident in incidents:
-        is_its_own = incident.node_id == rank.node.node_id and rank.process.pid in (
-            incident.pid,
-            *incident.pids,
-        )
+        pids = (incident.child.pid,) if incident.child else (incident.pid, *incident.pids)
+        is_its_own = incident.node_id == rank.node.node_id and rank.pid in pids
         if is_its_own and not incident.cause.after_peer and incident.cause is not Cause.COLLECTIVE_HANG:
             time = incident.last_time or incident.time or 0
             if abs(time - pause.activity_since) <= SAME_MOMENT_SECONDS and _has_left(rank):
@@ -138,7 +136,7 @@ def _all_blocked(hang: Hang) -> tuple[Incident, Rank | None]:
 
 def _about_no_rank(hang: Hang, summary: str, evidence: list[Evidence]) -> Incident:
     first = _incident(hang.blocked[0].rank, hang.world, summary, evidence)
-    root = replace(first, id=digest(first.id, length=16), pid=None, worker_id=None, rank=None)
+    root = replace(first, id=digest(first.id, length=16), pid=None, child=None, worker_id=None, rank=None)
     if len({member.rank.pause.where for member in hang.blocked}) > 1:
         root = replace(root, where=None)
     is_on_one_node = len({member.rank.node for member in hang.blocked}) == 1
@@ -163,6 +161,7 @@ def _incident(rank: Rank, world: str, summary: str, evidence: list[Evidence]) ->
         host=node.host or None,
         component=process.component,
         pid=process.pid,
+        child=rank.child,
         worker_id=process.worker_id,
         job_id=process.job_id,
         submission_id=process.submission_id,
@@ -220,7 +219,8 @@ def _number(rank: Rank, world: str) -> int:
 
 
 def _subject(rank: Rank, world: str) -> str:
-    return f"Rank {_number(rank, world)} (pid {rank.process.pid}) on {_host(rank)}"
+    parent = f", a child of worker {rank.process.pid}" if rank.child else ""
+    return f"Rank {_number(rank, world)} (pid {rank.pid}{parent}) on {_host(rank)}"
 
 
 def _host(rank: Rank) -> str:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from rayvitals.causes import Label
 from rayvitals.events import Process
+from rayvitals.incident import Child
 from rayvitals.node import Node
 from rayvitals.rank_pause import Activity, GroupProgress, RankPause
 
@@ -46,6 +47,12 @@ class Rank:
     node: Node
     process: Process
     pause: RankPause
+    child: Child | None = None
+
+    @property
+    def pid(self) -> int:
+        """Its own, where `process` is the worker that started it."""
+        return self.child.pid if self.child else self.process.pid
 
 
 class Member(NamedTuple):

@@ -10,15 +10,17 @@ SEGMENTS, SEGMENT_BYTES = 4, 256 * 1024
 
 #: The worker's pid, in the worker and in all its descendants.
 worker: int | None = None
+#: The session folder and the node id, in the same processes.
+place: tuple[str, str] | None = None
 
 
 def join(session_dir: str, node_id: str, worker_pid: int) -> bool:
-    global worker
+    global worker, place
     if native.module is None:
         return False
     name = layout.family_notes_stem(node_id, worker_pid)
     native.module.join_family(os.fsencode(os.path.join(session_dir, layout.WORK, layout.SPOOL, name)))
-    worker = worker_pid
+    worker, place = worker_pid, (session_dir, node_id)
     return True
 
 

@@ -130,7 +130,7 @@ REGISTRY = {
             "Reinstall the package where there is a C compiler.",
         ),
     ),
-    SourceName.PROGRESS: Registration(lambda c: RankProgress(c.node, c.settings, c.cursors)),
+    SourceName.PROGRESS: Registration(lambda c: RankProgress(c.node, c.settings, c.cursors, c.processes)),
     SourceName.CHILDREN: Registration(
         lambda c: Children(
             c.node, c.tree, c.logs, c.cursors, c.rulebook, SourceName.EXIT_STATUS not in c.settings.disabled

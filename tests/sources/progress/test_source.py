@@ -10,7 +10,8 @@ import zlib
 import pytest
 
 from rayvitals import facts
-from rayvitals.causes import Phase
+from rayvitals.causes import Component, Phase
+from rayvitals.diagnosis.node.state import ProcessRecord
 from rayvitals.node import Node
 from rayvitals.rank_pause import Activity, Ending
 from rayvitals.settings import Settings
@@ -33,6 +34,7 @@ class Watched:
         self.file.parent.mkdir(parents=True)
         self.now, self.cursors, self.facts = START, {}, []
         self.since, self.calls, self.cpu, self.io = START, 5, 0.0, 0
+        self.processes = {pid: ProcessRecord("life", pid, Component.WORKER, START, START)}
         self.restart()
         setup = {
             "address": "",
@@ -46,7 +48,7 @@ class Watched:
 
     def restart(self):
         settings = Settings(hang_seconds=THRESHOLD, disabled=frozenset({"stacks"}))
-        self.source = RankProgress(self.node, settings, self.cursors, lambda: self.now)
+        self.source = RankProgress(self.node, settings, self.cursors, self.processes, lambda: self.now)
         self.poll()
 
     def write(self, **fields):
@@ -193,6 +195,15 @@ def test_a_probe_that_stops_watching_ends_the_pause_and_a_judged_rank_leaves_no_
     assert isinstance(watched.is_silent(1).facts[-1], facts.RankSeen)
     watched.stands(1).source.forget(77)
     assert not watched.file.exists()
+
+
+def test_a_rank_that_diagnosis_no_longer_knows_is_no_longer_read(watched):
+    watched.stands(1).processes.clear()
+    assert (watched.is_silent(20).told, watched.file.exists(), watched.source.wait_seconds()) == (
+        [],
+        False,
+        None,
+    )
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

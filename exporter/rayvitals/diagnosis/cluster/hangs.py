@@ -19,7 +19,7 @@ def add_hangs(graph: IncidentGraph, records: Collection[PauseRecord]) -> None:
     by_process: _ByProcess = defaultdict(list)
     for incident in graph.incidents.values() if records else ():
         for pid in pids_of(incident):
-            by_process[incident.node_id, pid].append(incident)
+            by_process[incident.node_id, incident.child.pid if incident.child else pid].append(incident)
     waits = sorted((record for record in records if record.last.waits), key=lambda record: record.last.since)
     _add_errors(waits, by_process)
     timeline, explained = Timeline(records), set[PauseRecord]()
@@ -40,9 +40,9 @@ def _add_errors(waits: list[PauseRecord], by_process: _ByProcess) -> None:
     """An error belongs to its process's last wait before it. The two were timed by one clock."""
     taken = set[tuple[str, str]]()
     for record in reversed(waits):
-        record.errors = []
-        for error in filter(_ends_a_wait, by_process.get((record.node.node_id, record.process.pid), ())):
-            key = (error.id, record.process.life_id)
+        record.errors, pid = [], (record.child or record.process).pid
+        for error in filter(_ends_a_wait, by_process.get((record.node.node_id, pid), ())):
+            key = (error.id, record.whose)
             if (error.last_time or error.time or 0) >= record.last.since and key not in taken:
                 taken.add(key)
                 if record.is_open or (error.time or 0) <= record.last_time + SAME_MOMENT_SECONDS:
@@ -71,7 +71,7 @@ def _add(
     recovered = all(record.went_on for record in involved if record.last.waits)
     recovered &= all(ranks[late.rank].went_on for late in hang.late)
     (root, subject), *cascades = describe_hang(hang, timed_out)
-    if subject and (failure := own_failure(subject, by_process[subject.node.node_id, subject.process.pid])):
+    if subject and (failure := own_failure(subject, by_process[subject.node.node_id, subject.pid])):
         root = replace(root, role=Role.CASCADE, caused_by=failure.id)
     graph.update(replace(root, recovered=recovered))
     for incident, rank in cascades:

@@ -184,11 +184,11 @@ class History:
             self.standstills[key] = (node, event)
 
     def _add_pause(self, node: Node, event: events.PauseChanged) -> None:
-        key = (event.process.life_id, event.pause.since)
+        key = (event.whose, event.pause.since)
         # A flood of short pauses must leave room for a hang.
         limit = MAX_PAUSES if event.pause.overdue else MAX_PAUSES // 2
         if key in self.pauses or self._has_room("pauses of ranks", len(self.pauses), limit):
-            self.pauses.setdefault(key, PauseRecord(node, event.process)).add(event)
+            self.pauses.setdefault(key, PauseRecord(node, event.process, event.child, event.whose)).add(event)
 
     def _add_versions(self, node: Node, time: float, versions: dict[str, str]) -> None:
         known = self.versions.setdefault(node, {})

@@ -11,7 +11,7 @@ from functools import cached_property
 from rayvitals.causes import Cause
 from rayvitals.diagnosis.late_rank import Rank
 from rayvitals.events import PauseChanged, Process
-from rayvitals.incident import Incident
+from rayvitals.incident import Child, Incident
 from rayvitals.node import Node
 from rayvitals.rank_pause import Activity, Ending, GroupProgress, RankPause
 
@@ -25,6 +25,8 @@ class PauseRecord:
 
     node: Node
     process: Process
+    child: Child | None
+    whose: str
     #: By the time at which each was reported.
     states: dict[tuple[float, bool], RankPause] = field(default_factory=dict)
     #: The incidents with which its wait ended.
@@ -99,7 +101,7 @@ class Timeline:
 
     def during(self, first: PauseRecord) -> dict[Rank, PauseRecord]:
         """How the ranks stood during this wait: those that it is for, and all who wait with them."""
-        reached = {first.process.life_id: first}
+        reached = {first.whose: first}
         queue, asked = [first], set[str]()
         for record in queue:
             for progress in sorted(record.last.groups, key=lambda each: not each.waits):
@@ -109,9 +111,12 @@ class Timeline:
                     continue
                 asked.add(progress.group)
                 for other in self._beside(first, progress):
-                    if reached.setdefault(other.process.life_id, other) is other and other is not first:
+                    if reached.setdefault(other.whose, other) is other and other is not first:
                         queue.append(other)
-        return {Rank(each.node, each.process, _state_during(first, each)): each for each in reached.values()}
+        return {
+            Rank(each.node, each.process, _state_during(first, each), each.child): each
+            for each in reached.values()
+        }
 
     def _beside(self, first: PauseRecord, progress: GroupProgress) -> Iterator[PauseRecord]:
         for rank, known in self._records[progress.group].items():

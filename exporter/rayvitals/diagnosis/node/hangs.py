@@ -37,7 +37,7 @@ def report_hangs(log: IncidentLog) -> None:
         return
     state.pauses_changed = False
     living = (each for each in state.processes.values() if each.end is None)
-    ranks = [Rank(log.node, each.identity(), each.pause) for each in living if each.pause]
+    ranks = [Rank(log.node, each.identity(), each.pause, each.child) for each in living if each.pause]
     for hang in find_hangs(ranks):
         _report(log, hang)
 
@@ -46,19 +46,19 @@ def _report(log: IncidentLog, hang: Hang) -> None:
     state, ((root, subject), *cascades) = log.state, describe_hang(hang)
     known = state.hangs.get(hang.world)
     if known is None or not known.waiting:
-        late = next(((each.rank.process.pid, each.progress.group) for each in hang.late), None)
+        late = next(((each.rank.pid, each.progress.group) for each in hang.late), None)
         known = OpenHang(root.id, late=late)
         remember(state.hangs, hang.world, known, REMEMBERED)
         if subject and (failure := own_failure(subject, state.incidents.values())):
             root = replace(root, role=Role.CASCADE, caused_by=failure.id)
         if root.id not in state.incidents:
-            log.open(root, state.processes[subject.process.pid] if subject else None)
+            log.open(root, state.processes[subject.pid] if subject else None)
     waiters = (*(member.rank for member in hang.blocked), *(link.rank for link in hang.held_up))
-    known.waiting = sorted({*known.waiting, *(rank.process.pid for rank in waiters)})
+    known.waiting = sorted({*known.waiting, *(rank.pid for rank in waiters)})
     for incident, rank in cascades:
         if rank and incident.id not in state.incidents:
             known.cascades.append(incident.id)
-            log.open(replace(incident, caused_by=known.root), state.processes[rank.process.pid])
+            log.open(replace(incident, caused_by=known.root), state.processes[rank.pid])
 
 
 def _end(log: IncidentLog, process: ProcessRecord, ending: Ending, time: float) -> None:
@@ -68,7 +68,7 @@ def _end(log: IncidentLog, process: ProcessRecord, ending: Ending, time: float) 
 
 def _change(log: IncidentLog, process: ProcessRecord, pause: RankPause, time: float, kept: bool) -> None:
     kind = PauseKept if kept else PauseChanged
-    log.events.append(kind(time=time, process=process.identity(), pause=pause))
+    log.events.append(kind(time=time, process=process.identity(), pause=pause, child=process.child))
     process.pause = None if pause.ending else pause
     for world, hang in list(log.state.hangs.items()) if pause.ending else ():
         if process.pid in hang.waiting:

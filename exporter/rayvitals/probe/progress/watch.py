@@ -12,7 +12,7 @@ import zlib
 from collections import deque
 from contextlib import suppress
 
-from rayvitals.probe import background, records, setups, spool, stacks
+from rayvitals.probe import background, family, records, setups, spool, stacks
 from rayvitals.probe.progress import threads, waits
 from rayvitals.probe.progress.groups import Group, Groups
 from rayvitals.probe.progress.threads import Position
@@ -165,13 +165,13 @@ _exiting: list[bool] = []
 def start(world: records.Membership) -> None:
     """Call it on the probe's thread, once torch's default group exists."""
     disabled = read_settings(os.environ).disabled
-    if spool.current is None or not spool.active() or _exiting or SourceName.PROGRESS in disabled:
+    if (place := _place()) is None or _exiting or SourceName.PROGRESS in disabled:
         return
-    folder = os.path.join(spool.current.session_dir, layout.WORK, layout.PROGRESS)
+    session_dir, node_id = place
+    folder = os.path.join(session_dir, layout.WORK, layout.PROGRESS)
     with suppress(OSError):
         os.mkdir(folder, 0o770)
         os.chmod(folder, 0o2770)
-    node_id = os.path.basename(spool.current.path).partition("_")[0]
     path = os.path.join(folder, layout.progress_name(node_id, os.getpid()))
     _watches[os.getpid()] = Watch(world, path)
     atexit.unregister(_stop_at_exit)
@@ -186,6 +186,13 @@ def stop() -> None:
     background.cancel(TIMER)
     if watch := _watches.pop(os.getpid(), None):
         watch.leave()
+
+
+def _place() -> tuple[str, str] | None:
+    """The session folder and the node id."""
+    if spool.current is not None and spool.active():
+        return spool.current.session_dir, os.path.basename(spool.current.path).partition("_")[0]
+    return family.place
 
 
 def _look() -> None:

@@ -15,15 +15,15 @@ MOST_PLACES = 128
 
 class PauseSeries:
     def __init__(self, latest: Iterable[PauseChanged] = ()) -> None:
-        self.latest = {event.process.life_id: event for event in latest}
+        self.latest = {event.whose: event for event in latest}
 
     def change(self, event: PauseChanged) -> int:
         """Returns how many places it newly puts over the cap."""
         before = self._count()
         if event.pause.ending:
-            self.latest.pop(event.process.life_id, None)
+            self.latest.pop(event.whose, None)
         else:
-            self.latest[event.process.life_id] = event
+            self.latest[event.whose] = event
         return max(0, self._count() - max(before, MOST_PLACES))
 
     def read(self, sizes: Series, members: Series) -> list[Series]:

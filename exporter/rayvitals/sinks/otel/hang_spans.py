@@ -27,7 +27,7 @@ def _pause_span(event: PauseChanged) -> Span | None:
     return Span(
         name="collective.blocked" if pause.waits else "collective.idle",
         trace_id=group_trace_id(progress.world),
-        key=f"{event.process.life_id} {pause.activity} {pause.activity_since!r}",
+        key=f"{event.whose} {pause.activity} {pause.activity_since!r}",
         start=min(pause.activity_since, event.time),
         end=event.time,
         attributes=process_attributes(event.process)

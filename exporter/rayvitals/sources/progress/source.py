@@ -2,13 +2,14 @@
 
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 
 import msgspec
 
 from rayvitals import facts
 from rayvitals.causes import SourceState
+from rayvitals.diagnosis.node.state import ProcessRecord
 from rayvitals.facts import Fact
 from rayvitals.node import Node
 from rayvitals.settings import Settings
@@ -30,14 +31,20 @@ class RankProgress(Source):
     name = SourceName.PROGRESS.value
 
     def __init__(
-        self, node: Node, settings: Settings, cursors: Cursors, clock: Callable[[], float] = time.monotonic
+        self,
+        node: Node,
+        settings: Settings,
+        cursors: Cursors,
+        processes: Mapping[int, ProcessRecord],
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._node, self._cursors, self._clock = node, cursors, clock
+        self._node, self._cursors, self._processes, self._clock = node, cursors, processes, clock
         self._hang_seconds = settings.hang_seconds
         self._stacks = StackReader(enabled="stacks" not in settings.disabled)
         self._ranks: dict[int, Rank] = {}
         self._ended: set[int] = set()
         self._unsound: set[int] = set()
+        self._unknown: set[int] = set()
         #: Ranks that an earlier agent watched, which may have gone on since it last told of them.
         self._inherited: set[int] = set()
         self._polled: float | None = None
@@ -58,8 +65,12 @@ class RankProgress(Source):
         if self._ranks and (elapsed >= POLL_SECONDS or answers or self._ended):
             self._polled += elapsed
             with suppress(OSError), self._folder() as folder:
-                for rank in self._ranks.values():
-                    yield from self._read(folder, rank, now, min(elapsed, LONGEST_GAP_SECONDS))
+                for pid in self._ranks.keys() & self._processes.keys():
+                    yield from self._read(folder, self._ranks[pid], now, min(elapsed, LONGEST_GAP_SECONDS))
+            # No source is told when a child goes with its worker. A new rank is known by the next look.
+            unknown, self._unknown = self._unknown, self._ranks.keys() - self._processes.keys()
+            for pid in unknown & self._unknown:
+                self.forget(pid)
         while self._ended:
             self._ranks.pop(self._ended.pop(), None)
 
@@ -102,6 +113,9 @@ class RankProgress(Source):
                 latest = reading.decode(file.readline(reading.MOST_BYTES))
             if latest is None:
                 return
+            if (process := self._processes[rank.pid]).child:
+                # Only its worker can ask Ray.
+                latest.job_id = process.job_id
             if rank.pid in self._inherited:
                 self._inherited.discard(rank.pid)
                 yield facts.RankSeen(time=now, source=self.name, pid=rank.pid, since=latest.since)
