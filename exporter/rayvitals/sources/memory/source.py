@@ -18,7 +18,7 @@ READ_SECONDS, SCAN_SECONDS = 0.9, 4.5
 #: The same while less than half of the memory is used.
 RELAXED_READ_SECONDS, RELAXED_SCAN_SECONDS = 2.9, 29.5
 #: Shares of the limit. A smaller change needs no scan, and a jump needs one soon.
-MOVE, JUMP = 0.001, 0.02
+MOVE, RELAXED_MOVE, JUMP = 0.001, 0.005, 0.02
 LEAST_MOVE = 4 << 20
 #: However many processes there are, scans take at most this share of a core; ten times that in a rush.
 CPU_SHARE = 0.002
@@ -75,7 +75,7 @@ class MemorySource(Source):
             self._next_limits = steady + LIMITS_SECONDS
             self._limits.refresh()
         usage = self._limits.tightest(self._cursors.get(THRESHOLD), self._cursors.get(TOTAL))
-        self._next_read = steady + (READ_SECONDS if usage and usage.share > 0.5 else RELAXED_READ_SECONDS)
+        self._next_read = steady + (READ_SECONDS if usage and not _is_roomy(usage) else RELAXED_READ_SECONDS)
         if self._works is not (works := usage is not None):
             self._works = works
             state, detail = (SourceState.OK, "") if works else (SourceState.UNAVAILABLE, "it needs Linux")
@@ -96,11 +96,16 @@ class MemorySource(Source):
         jumped = moved > JUMP * usage.limit
         # Only a scan can end a warning, so they go on while there is one.
         warned = self._is_forecast or self._is_nearly_full
-        if moved < max(MOVE * usage.limit, LEAST_MOVE) and not warned:
+        least = (RELAXED_MOVE if _is_roomy(usage) else MOVE) * usage.limit
+        if moved < max(least, LEAST_MOVE) and not warned:
             return math.inf
         if jumped and (usage.share >= NEARLY_FULL or moved > usage.room / 4):
             wanted = READ_SECONDS
         else:
-            wanted = SCAN_SECONDS if jumped or usage.share > 0.5 else RELAXED_SCAN_SECONDS
+            wanted = RELAXED_SCAN_SECONDS if _is_roomy(usage) and not jumped else SCAN_SECONDS
         affordable = self._scan_cost / (CPU_SHARE * 10 if wanted == READ_SECONDS else CPU_SHARE)
         return max(wanted, min(affordable, LONGEST_PAUSE))
+
+
+def _is_roomy(usage: Usage) -> bool:
+    return usage.share <= 0.5
