@@ -80,6 +80,8 @@ class Incident:
     zone_known: bool = True
     #: True for an error that the job may yet handle, such as a task's exception.
     may_be_handled: bool = False
+    #: True for a child's failure after which its worker has stood still, with no error.
+    blocks_worker: bool = False
     #: Set if this is a driver's report of a failure elsewhere.
     origin: Origin | None = None
 

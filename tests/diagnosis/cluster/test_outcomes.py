@@ -4,7 +4,7 @@ import pytest
 
 from rayvitals.causes import Cause, Component, Role
 from rayvitals.diagnosis.cluster.notes import NoteKind
-from rayvitals.incident import Evidence, Incident, Origin
+from rayvitals.incident import Child, Evidence, Incident, Origin
 from tests.explain.journal_builder import Journal, report_of
 
 ERROR = Cause.APPLICATION_ERROR
@@ -179,3 +179,29 @@ def test_a_failure_without_details_is_not_put_down_to_the_later_loss_of_its_node
     head = Journal(1).job("train", "failed", 10)
     head.incident("later", Cause.NODE_LOST, 130, component=Component.RAYLET, job_id=None)
     assert report_of(head).jobs[0].cause == "unknown"
+
+
+def lost_child(**fields):
+    about = {"pid": 7, "signal": "SIGKILL", "child": Child(8, "EngineCore")}
+    return Journal(2).incident("child", Cause.KILLED, 1, **about, **fields)
+
+
+def test_a_childs_death_is_the_root_of_the_job_that_its_workers_error_ended():
+    said = "EngineDeadError: no reply"
+    worker = lost_child().incident(
+        "error", ERROR, 2, pid=7, summary=said, caused_by="child", role=Role.CASCADE
+    )
+    head = ended_by(f"RayTaskError(EngineDeadError): {said}", origin=Origin(node="192.0.2.2", pid=7))
+    assert report_of(head, worker).jobs[0].root.id == "child"
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        Journal(1).job("train", "running"),
+        ended_by("GetTimeoutError"),
+        ended_by("Ctrl-C", Cause.INTERRUPTED),
+    ],
+)
+def test_a_childs_death_is_the_root_of_the_job_that_hangs_after_it(head):
+    assert report_of(head, lost_child(blocks_worker=True)).jobs[0].root.id == "child"

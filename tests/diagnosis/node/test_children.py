@@ -230,6 +230,12 @@ def test_a_death_that_the_worker_outlives_is_no_incident(reaping, state):
     assert Story(PID).tell(*dies(), *reaping, *observed(60, **state)).incidents == []
 
 
+def test_a_crash_with_no_banner_has_the_library_that_faulted():
+    saved = probe(facts.LibrariesMapped, ENGINE, T - 0.01, ranges=((16, 32, "libc.so.6"),), fault=20)
+    root = Story(PID).tell(*dies("SIGSEGV"), saved, raises()).incidents[0]
+    assert root.summary.endswith("crashed with SIGSEGV in libc.so.6.")
+
+
 def test_a_death_is_one_incident_however_late_it_is_reaped():
     told = Story(PID).tell(*dies(), *observed(), reaped(time=T + 200), raises(time=T + 200.1))
     assert chain(told) == KILLED_THEN_ERROR

@@ -16,7 +16,11 @@ from rayvitals.probe import family
 from tests.harness.stand_in import StandInNode
 from tests.harness.waiting import wait_for
 
-PRELUDE = "import os, signal, subprocess, sys, time\n"
+PRELUDE = """
+import os, signal, subprocess, sys, time
+from rayvitals.probe import records, spool
+spool.note(records.Connected())
+"""
 #: The holder gets a /dev of its own, in which a plain file stands for the device.
 HOLD = "mount -t tmpfs none /dev && exec sleep 600 3>/dev/nvidia3"
 HOLDER = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", HOLD]
@@ -108,6 +112,22 @@ def test_a_child_that_dies_while_the_agent_is_away_is_still_the_root(node, prelu
         "sleep",
         root.id,
     )
+
+
+def test_a_crash_that_a_child_prints_into_its_workers_file_gives_its_frames(node):
+    node.start_agent()
+    worker = node.run_worker("""
+        os.dup2(os.open(input(), os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
+        subprocess.run([sys.executable, input()], env=os.environ | {"PYTHONFAULTHANDLER": "1"})
+        os._exit(1)
+    """)
+    engine = node.session_dir.parent / "engine.py"
+    engine.write_text("import ctypes\ndef step():\n    ctypes.string_at(0)\nstep()")
+    worker.stdin.write(f"{node.logs}/worker-{'ab' * 28}-01000000-{worker.pid}.err\n{engine}\n".encode())
+    worker.stdin.close()
+    (root,) = wait_for(lambda: node.of(Cause.NATIVE_CRASH), "the crash")
+    assert (root.pid, root.where) == (worker.pid, "engine.py:3 in step")
+    assert root.child.name.startswith("python")
 
 
 def test_notes_are_deleted_when_full_or_left_over_and_damaged_ones_are_counted(node):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from rayvitals.causes import Cause, Component, Kind, Role
 from rayvitals.diagnosis.cluster.incident_graph import IncidentGraph, pids_of
 from rayvitals.diagnosis.cluster.job import JobIndex
-from rayvitals.diagnosis.cluster.root import HOLD_UPS, best_first, holds_up, stops_the_job
+from rayvitals.diagnosis.cluster.root import HOLD_UPS, best_first, holds_up, is_a_wait, stops_the_job
 from rayvitals.incident import Incident, Origin
 
 #: Ray's errors that say that a process died, and often not which or why.
@@ -103,7 +103,7 @@ def _relayed(driver: Incident, own: Sequence[Incident]) -> Incident | None:
     text = _text(driver)
     roots = [each for each in own if each.role is Role.ROOT and not each.recovered]
     if stops_the_job(driver) or _TIMEOUT.search(driver.summary):
-        waits = [each for each in roots if each.cause in HOLD_UPS]
+        waits = [each for each in roots if is_a_wait(each)]
         return next(iter(best_first(waits or filter(holds_up, roots))), None)
     if driver.origin and driver.origin.pid and not _GAVE_UP.search(text):
         # The worker that Ray names is on a node that was not read. No other can stand in for it.

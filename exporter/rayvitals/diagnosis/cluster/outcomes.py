@@ -10,7 +10,7 @@ from rayvitals.diagnosis.cluster.group import Group
 from rayvitals.diagnosis.cluster.history import JobRecord
 from rayvitals.diagnosis.cluster.incident_graph import IncidentGraph, groups_of
 from rayvitals.diagnosis.cluster.job import Job, JobIndex, JobKey, find_attempts
-from rayvitals.diagnosis.cluster.root import HOLD_UPS, best_first
+from rayvitals.diagnosis.cluster.root import best_first, is_a_wait
 from rayvitals.diagnosis.identifiers import digest
 from rayvitals.incident import Evidence, Incident, Origin
 from rayvitals.masking import mask
@@ -121,7 +121,7 @@ def _open_failure(status: JobStatus, best: Sequence[Incident]) -> Incident | Non
     if status is JobStatus.UNKNOWN:
         return next(unrecovered, None)
     if status in (JobStatus.RUNNING, JobStatus.STOPPED):
-        return next((each for each in unrecovered if each.cause in HOLD_UPS), None)
+        return next((each for each in unrecovered if is_a_wait(each)), None)
     return None
 
 

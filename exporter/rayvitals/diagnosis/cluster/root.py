@@ -45,7 +45,11 @@ def best_first(incidents: Iterable[Incident], group: Group | None = None) -> lis
 def holds_up(incident: Incident) -> bool:
     """Whether the job may be waiting because of it."""
     is_open = incident.role is Role.ROOT and not incident.recovered
-    return is_open and (incident.group is not None or incident.cause in HOLD_UPS)
+    return is_open and (incident.group is not None or is_a_wait(incident))
+
+
+def is_a_wait(incident: Incident) -> bool:
+    return incident.cause in HOLD_UPS or incident.blocks_worker
 
 
 def _healthy_ranks_see(cause: Cause) -> bool:

@@ -14,7 +14,7 @@ from rayvitals.diagnosis.cluster.history import History
 from rayvitals.diagnosis.cluster.incident_graph import IncidentGraph
 from rayvitals.diagnosis.cluster.job import JobIndex, JobKey
 from rayvitals.diagnosis.cluster.notes import Note, NoteKind
-from rayvitals.diagnosis.cluster.root import HOLD_UPS
+from rayvitals.diagnosis.cluster.root import is_a_wait
 from rayvitals.events import Standstill
 from rayvitals.incident import Evidence, Incident
 from rayvitals.node import Node
@@ -51,7 +51,7 @@ def add_standstills(graph: IncidentGraph, history: History, jobs: JobIndex) -> l
         ended = change.time if change and status is not JobStatus.RUNNING else math.inf
         stops = _stops(graph, own, incidents.get(None, []), key, status, ended)
         has_its_own_end = status in (JobStatus.SUCCEEDED, JobStatus.FAILED) and not stops
-        if has_its_own_end or any(each.cause in HOLD_UPS and not each.recovered for each in own):
+        if has_its_own_end or any(is_a_wait(each) and not each.recovered for each in own):
             continue
         then = min((each.time for each in stops if each.session and each.time), default=ended)
         places = _places([each for each in standings if _stood_at(each.event, then, history)])

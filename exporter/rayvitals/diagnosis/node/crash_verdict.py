@@ -64,5 +64,10 @@ def _report(process: ProcessRecord, signal: str) -> CrashReport:
         inside = (name for first, end, name in saved.ranges if first <= (frame.address or 0) < end)
         return replace(frame, library=frame.library or next(inside, None))
 
-    frames = tuple(map(located, report.frames or ([Frame(saved.fault)] if saved.fault else [])))
+    if saved.fault and not report.frames:
+        # As a crash handler would have printed it.
+        report = replace(
+            report, frames=(Frame(saved.fault),), lines=(f"PC: @ {saved.fault:#x}", *report.lines)
+        )
+    frames = tuple(map(located, report.frames))
     return replace(report, frames=frames, python_line=report.python_line or saved.python_line)

@@ -50,7 +50,7 @@ def add(kin: Kin, loss: Loss) -> None:
 def report(log: IncidentLog, loss: Loss) -> str | None:
     """Opens its incident, or opens it again."""
     if incident := log.state.incident(loss.incident_id):
-        log.amend(replace(incident, recovered=False, may_be_handled=False), log.now.wall)
+        log.amend(replace(incident, recovered=False, may_be_handled=False, blocks_worker=False), log.now.wall)
     elif loss.draft is not None:
         loss.incident_id = log.report(loss.child, loss.draft, loss.time)
     return loss.incident_id if log.state.incident(loss.incident_id) else None
@@ -184,7 +184,7 @@ def _report_wait(log: IncidentLog, worker: ProcessRecord, loss: Loss, seen: fact
         draft = loss.draft
         loss.draft = replace(draft, summary=draft.summary + waits, evidence=(*draft.evidence, more))
     if incident := log.state.incident(report(log, loss)):
-        log.amend(replace(incident, evidence=tidy((*incident.evidence, more))), seen.time)
+        log.amend(replace(incident, blocks_worker=True, evidence=tidy((*incident.evidence, more))), seen.time)
     loss.holds_up = True
 
 
