@@ -203,7 +203,7 @@ alerts:
       (sum without (workload, <<details>>) (incident:rayvitals_failure:times{origin_ip=""}) >= 5 > bool 0)
         * on (<<node>>, cause) group_left (host) topk by (<<node>>, cause) (1, node_cause:rayvitals_crash_loop:increase10m)
       or on (<<node>>, cause) node_cause:rayvitals_crash_loop:increase10m
-    summary: "{{ $labels.cause }} has struck <<where>> {{ $value }} times in 10 minutes."
+    summary: "Processes on <<where>> have failed with {{ $labels.cause }} {{ $value }} times in 10 minutes."
 
   RayNodeLost:
     severity: critical

@@ -96,7 +96,7 @@
           Nodes:
             query: count by (cause) (<<in_range(last_incident(chosen))>>)
     - listing:
-        title: Where they struck
+        title: Root causes by node
         description: The 100 newest by node, with the session's count while the node lives; stalls and lost nodes, which other nodes report, are listed apart.
         size: [15, 8]
         labels: [cause, host, ip]

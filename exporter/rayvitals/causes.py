@@ -230,7 +230,8 @@ class Cause(Label, metaclass=_NamedRows):
     TERMINATED = (
         _Traits(Family.PROCESS, "RayUnexpectedSignal", Kind.STOP, after_peer=True),
         "A process was told to stop: SIGTERM, SIGHUP, a time limit or an eviction.",
-        "Ask the scheduler why (kubectl describe pod, sacct), and checkpoint so that the job can resume.",
+        "Find out who stopped it. If a scheduler runs the job, its record shows a time limit, an eviction or "
+        "a preemption. Save checkpoints so that the job can resume.",
     )
     RAY_START_FAILED = (
         _Traits(Family.RAY, None),
@@ -259,7 +260,8 @@ class Cause(Label, metaclass=_NamedRows):
     KILLED = (
         _Traits(Family.PROCESS, "RayUnexpectedSignal", Kind.STOP, after_peer=True),
         "A process received SIGKILL, with no sign that memory ran out.",
-        "Look in dmesg -T, kubectl describe pod or sacct for an OOM kill, a failed probe or a forced stop.",
+        "Look in dmesg -T on that node for an OOM kill. If there is none, find out who killed the process: "
+        "a person, a clean-up script, or a scheduler that forced it to stop.",
     )
     LOG_MONITOR_FAILED = (
         _Traits(Family.RAY, "RayDaemonDied", Kind.LOSS),
@@ -285,13 +287,13 @@ class Cause(Label, metaclass=_NamedRows):
     )
     EXITED = (
         _Traits(Family.PROCESS, "RayWorkerCrashed", Kind.STOP, after_peer=True, after_device=True),
-        "A worker ended itself unasked.",
+        "A process ended itself although Ray had not asked it to.",
         "Look for sys.exit, os._exit or exit() in the task and its libraries (argparse calls it). Raise an "
         "exception instead.",
     )
     COLLECTIVE_RENDEZVOUS_FAILED = (
         _Traits(Family.COLLECTIVE, "RayCollectiveSetupFailed", Kind.WAIT, after_peer=True),
-        "The ranks never met.",
+        "The ranks could not find each other to form their group.",
         "Check that every rank started with the same world size, and that every node reaches MASTER_ADDR on "
         "a free MASTER_PORT.",
     )
@@ -322,25 +324,27 @@ class Cause(Label, metaclass=_NamedRows):
     COLLECTIVE_HANG = (
         _Traits(Family.COLLECTIVE, "RayCollectiveHung"),
         "A group is blocked on a rank that does not come.",
-        "Look at where that rank is (`rayvitals stacks`). All ranks must make the same collective calls in "
-        "the same order.",
+        "See where that rank is with rayvitals stacks --cluster. All ranks must make the same collective "
+        "calls in the same order.",
     )
     WORKER_STALLED = (
         _Traits(Family.PROCESS, None),
         "A process is alive but has stopped answering.",
-        "Look at where the process is (py-spy dump), and at whether it is stopped, swapping or waiting for "
+        "See where the process is with rayvitals stacks, and whether it is stopped, swapping or waiting for "
         "a device.",
     )
     COLLECTIVE_TIMEOUT = (
         _Traits(Family.COLLECTIVE, "RayCollectiveSetupFailed", Kind.WAIT, after_peer=True, after_device=True),
         "A collective timed out, and nothing says why.",
-        "Look at the rank that did not report the timeout (py-spy dump). All ranks must make the same calls "
-        "in the same order. TORCH_NCCL_TRACE_BUFFER_SIZE=2000 records those calls.",
+        "Look at the rank that did not report the timeout; while it lives, rayvitals stacks shows where it "
+        "is. All ranks must make the same calls in the same order. Under NCCL, "
+        "TORCH_NCCL_TRACE_BUFFER_SIZE=2000 records those calls.",
     )
     COLLECTIVE_STALLED = (
         _Traits(Family.COLLECTIVE, "RayCollectiveStalled", Kind.WAIT, blame=Blame.PEER, after_peer=True),
-        "A group's setup has waited past the threshold.",
-        "Find the rank that is not waiting, and see whether it was scheduled and where it is (py-spy dump).",
+        "Ranks have waited in their group's setup for longer than the threshold.",
+        "Find the rank that has not begun this call. ray status shows whether it is still waiting to be "
+        "placed, and rayvitals stacks --cluster shows where it is.",
     )
     DASHBOARD_DIED = (
         _Traits(Family.RAY, "RayDaemonDied", Kind.LOSS),
@@ -350,13 +354,14 @@ class Cause(Label, metaclass=_NamedRows):
     UNKNOWN = (
         _Traits(Family.PROCESS, "RayWorkerCrashed", Kind.LOSS, after_peer=True, after_device=True),
         "Something died, and there is no evidence of why.",
-        "Collect the session's logs folder and dmesg -T from that node, and kubectl describe pod or sacct, "
-        "and pass them to rayvitals explain. With RAYVITALS=1 the next failure is recorded as it happens.",
+        "Give rayvitals explain the session's logs folder, the output of dmesg -T from that node, and the "
+        "scheduler's record of the job if there is one. On that node, rayvitals doctor says which evidence "
+        "is out of reach, and how to record it next time.",
     )
     COLLECTIVE_PEER_LOST = (
         _Traits(Family.COLLECTIVE, None, Kind.LOSS, blame=Blame.PEER, after_peer=True),
         "Another rank went away.",
-        "This rank is a victim. Read the output and the kernel log of the rank that ended first.",
+        "This rank is not at fault. Read the output and the kernel log of the rank that ended first.",
     )
     # It is about the node, and never why a job failed.
     DEVICE_HELD = (

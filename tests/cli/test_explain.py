@@ -66,7 +66,7 @@ def test_people_get_the_cause_then_the_evidence_then_the_advice(journal):
     report = report_of(journal)
     text = render(report)
     assert text.startswith("Root cause: terminated")
-    assert text.index("worker_output") < text.index("Mend it.")
+    assert text.index("From the worker's output") < text.index("Mend it.")
     assert len(render(report, brief=True).splitlines()) == 2
 
 

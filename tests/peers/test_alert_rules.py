@@ -247,7 +247,7 @@ CASES = {
     "a crash loop": Case(
         NODES + repeats("native_crash", "0x57 2 4 6x30"),
         ["RayWorkerCrashLoop", "RayWorkerCrashed"],
-        f"native_crash has struck node-a ({A}) 6 times in 10 minutes.",
+        f"Processes on node-a ({A}) have failed with native_crash 6 times in 10 minutes.",
         {**ON_A, "cause": "native_crash"},
     ),
     "eight workers killed at one moment": Case(
@@ -381,7 +381,7 @@ CASES = {
         + job_incident("native_crash", count=5)
         + job_incident("native_crash", "train-b", name="i2", team="b"),
         ["RayWorkerCrashLoop", "RayWorkerCrashed", "RayWorkerCrashed"],
-        f"native_crash has struck node-a ({A}) 6 times in 10 minutes. Job train-a.",
+        f"Processes on node-a ({A}) have failed with native_crash 6 times in 10 minutes. Job train-a.",
         {**ON_A, **OF_A, "cause": "native_crash"},
         job="train-a",
         report="i1",

@@ -14,7 +14,15 @@ from rayvitals.explain.job_table import job_sentence, job_table, most_telling, r
 from rayvitals.explain.report import Report
 from rayvitals.incident import Incident
 from rayvitals.masking import mask, printable
-from rayvitals.sinks.report.phrases import circumstances, label, one_line, ownership, title_of, whereabouts
+from rayvitals.sinks.report.phrases import (
+    circumstances,
+    evidence_heading,
+    label,
+    one_line,
+    ownership,
+    title_of,
+    whereabouts,
+)
 
 Failure = tuple[Incident, Sequence[Incident]]
 
@@ -139,7 +147,10 @@ def _failure(attributes: str, incident: Incident, followers: Sequence[Incident])
         f'{_text(incident.summary)} <span class="faint">{_text(whereabouts(incident))}</span></summary>',
         f'<p class="faint">{"<br>".join(_text(fact) for fact in facts if fact)}</p>',
         "<h3>Evidence</h3>" if incident.evidence else "",
-        *(f"<pre><b>{_text(item.source)}</b>\n{_text(item.text)}</pre>" for item in incident.evidence),
+        *(
+            f"<pre><b>{_text(evidence_heading(item.source))}</b>\n{_text(item.text)}</pre>"
+            for item in incident.evidence
+        ),
         f"<h3>What to do</h3><p>{_text(incident.advice)}</p>",
     ]
     if followers:

@@ -13,7 +13,7 @@ from rayvitals.diagnosis.cluster.root import best_first
 from rayvitals.events import Event, IncidentReported, JobChanged, MemoryFilled
 from rayvitals.incident import Incident
 from rayvitals.masking import printable
-from rayvitals.sinks.report.phrases import iso_time
+from rayvitals.sinks.report.phrases import evidence_heading, iso_time
 from rayvitals.sinks.sink import Sink
 from rayvitals.sinks.writer import BackgroundWriter, Pause
 
@@ -120,7 +120,7 @@ def _describe(when: float, incident: Incident) -> list[str]:
         f"{MARK}{incident.cause}: {incident.summary[:600]}",
         " ".join(f"{name}={value}" for name, value in facts.items() if value is not None),
         f"What to do: {incident.advice[:1000]}",
-        *(f"{evidence.source}: {evidence.text[:600]}" for evidence in incident.evidence),
+        *(f"{evidence_heading(evidence.source)}: {evidence.text[:600]}" for evidence in incident.evidence),
     ]
 
 

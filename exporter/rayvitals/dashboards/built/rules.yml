@@ -316,15 +316,16 @@ groups:
     labels:
       severity: critical
     annotations:
-      summary: '{{ $labels.cause }} has struck {{ with $labels.host }}{{ . }} ({{ $labels.ip }}){{ else }}{{ $labels.ip
-        }}{{ end }} {{ $value }} times in 10 minutes.{{ $found := $labels }}{{ with printf `topk(1, incident:rayvitals_failure:timestamp{SessionName=%q,
-        ip=%q, ray_job=%q, cause=%q, origin_ip=""}) or on () topk(1, incident:rayvitals_failure:timestamp{SessionName=%q,
-        ip=%q, ray_job=%q, cause=%q})` $labels.SessionName $labels.ip $labels.ray_job $labels.cause $labels.SessionName
-        $labels.ip $labels.ray_job $labels.cause | query }}{{ with first . }}{{ $found = .Labels }}{{ end }}{{ end
-        }} {{- with $found.ray_job }} Job {{ . }}.{{ end }}{{ with $found.workload }} Workload {{ . }}.{{ end }}
-        {{- with $found.signal }} Signal {{ . }}.{{ end }}{{ with $found.where }} At {{ . }}.{{ end }} Run: rayvitals
-        explain --cluster{{ if match `^[\pL\pN_][\pL\pN_.:@/+,=-]*$` $found.ray_job }} --job {{ $found.ray_job }}
-        {{- else if match `^[0-9a-f]+$` $found.job_id }} --job {{ $found.job_id }}{{ end }}'
+      summary: 'Processes on {{ with $labels.host }}{{ . }} ({{ $labels.ip }}){{ else }}{{ $labels.ip }}{{ end }}
+        have failed with {{ $labels.cause }} {{ $value }} times in 10 minutes.{{ $found := $labels }}{{ with printf
+        `topk(1, incident:rayvitals_failure:timestamp{SessionName=%q, ip=%q, ray_job=%q, cause=%q, origin_ip=""})
+        or on () topk(1, incident:rayvitals_failure:timestamp{SessionName=%q, ip=%q, ray_job=%q, cause=%q})` $labels.SessionName
+        $labels.ip $labels.ray_job $labels.cause $labels.SessionName $labels.ip $labels.ray_job $labels.cause |
+        query }}{{ with first . }}{{ $found = .Labels }}{{ end }}{{ end }} {{- with $found.ray_job }} Job {{ . }}.{{
+        end }}{{ with $found.workload }} Workload {{ . }}.{{ end }} {{- with $found.signal }} Signal {{ . }}.{{
+        end }}{{ with $found.where }} At {{ . }}.{{ end }} Run: rayvitals explain --cluster{{ if match `^[\pL\pN_][\pL\pN_.:@/+,=-]*$`
+        $found.ray_job }} --job {{ $found.ray_job }} {{- else if match `^[0-9a-f]+$` $found.job_id }} --job {{ $found.job_id
+        }}{{ end }}'
       dashboard_url: http://localhost:3000/d/rayvitals-node?from=now-1h&to=now{{ with $labels.ray_io_cluster }}&var-Cluster={{
         . | urlquery }}{{ end }}{{ with $labels.SessionName }}&var-SessionName={{ . | urlquery }}{{ end }}{{ with
         $labels.ip }}&var-Node={{ . | urlquery }}{{ end }}

@@ -15,7 +15,7 @@ EXITS = Definition(
 )
 INCIDENTS = Definition("rayvitals_incidents_total", "Failures, by cause.", ("cause", "role"))
 LAST_INCIDENT = Definition(
-    "rayvitals_last_incident_timestamp_seconds", "When a cause last struck.", ("cause", "role")
+    "rayvitals_last_incident_timestamp_seconds", "When each cause last occurred.", ("cause", "role")
 )
 QUIET_INCIDENTS = Definition(
     "rayvitals_quiet_incidents_total",
@@ -59,8 +59,14 @@ SETUP_SECONDS = Definition(
     buckets=(0.25, 1, 5, 15, 30, 60, 300),
     limit=8,
 )
-WORLD_SIZE = Definition("rayvitals_collective_world_size", "Ranks that a group needs.", ("group",))
-MEMBER = Definition("rayvitals_collective_member", "A rank that is on this node.", ("group", "rank"))
+WORLD_SIZE = Definition(
+    "rayvitals_collective_world_size", "The number of ranks that a group needs.", ("group",)
+)
+MEMBER = Definition(
+    "rayvitals_collective_member",
+    "The ranks that are on this node, each with the value 1.",
+    ("group", "rank"),
+)
 WAITING_SINCE = Definition(
     "rayvitals_collective_waiting_since_timestamp_seconds",
     "When a rank entered the setup call that it is still in.",
@@ -68,12 +74,12 @@ WAITING_SINCE = Definition(
 )
 SETUP_CALLS = Definition(
     "rayvitals_collective_setup_calls",
-    "Setup calls that a rank has begun in its group, and how the latest stands.",
+    "Setup calls that a rank has begun in its group, with the state of the latest.",
     ("group", "rank", "state"),
 )
 BLOCKED_SINCE = Definition(
     "rayvitals_collective_blocked_since_timestamp_seconds",
-    "Since when a rank has waited in a collective, after setup.",
+    "When a rank began to wait in a collective, after setup.",
     ("group", "rank"),
 )
 CALLS = Definition(
@@ -104,7 +110,9 @@ UP = Definition(bridge.UP, bridge.UP_HELP)
 SOURCE_STATE = Definition(
     "rayvitals_source_state", "The present state of a source or sink.", ("source", "state"), limit=40
 )
-DROPPED = Definition("rayvitals_dropped_total", "Things given up at a cap.", ("kind",))
+DROPPED = Definition(
+    "rayvitals_dropped_total", "Records, series or files that were dropped at a limit or lost.", ("kind",)
+)
 
 #: Worked out at each reading.
 DERIVED = (

@@ -7,8 +7,27 @@ from datetime import datetime, timezone
 
 from rayvitals.causes import Certainty, Role
 from rayvitals.incident import Incident
+from rayvitals.settings.sources import SourceName
 
 MAX_LINE = 400
+_EVIDENCE_HEADINGS: dict[str, str] = {
+    SourceName.PROBE: "Recorded inside the process",
+    SourceName.WORKER_OUTPUT: "From the worker's output",
+    SourceName.RAY_LOGS: "From Ray's logs",
+    SourceName.EXIT_STATUS: "How the process ended",
+    SourceName.KERNEL: "From the kernel's log",
+    SourceName.TRACEFS: "From the kernel's tracing",
+    SourceName.DEVICES: "From the devices' driver",
+    SourceName.STACKS: "From the process's stack",
+    SourceName.PROGRESS: "From the ranks' progress",
+    SourceName.MEMORY: "From the node's memory use",
+    SourceName.GCS: "From Ray's scheduler",
+    SourceName.CHILDREN: "From the worker's child processes",
+    SourceName.PROCESSES: "From the node's process list",
+    SourceName.OOM_COUNTERS: "From the kernel's count of OOM kills",
+    "ranks": "From the group's ranks",
+    "journal": "From the node's journal",
+}
 
 
 def iso_time(seconds: float | None, zone_known: bool = True) -> str | None:
@@ -81,6 +100,11 @@ def ownership(incident: Incident) -> str:
     labels = f" ({listed_labels(incident.labels)})" if incident.labels else ""
     parts = (job and f"job {job}{labels}", incident.workload and f"workload {incident.workload}")
     return ", ".join(part for part in parts if part)
+
+
+def evidence_heading(source: str) -> str:
+    """Any other source is an input that the user gave, such as a log file, and goes by its own name."""
+    return _EVIDENCE_HEADINGS.get(source) or f"From {source}"
 
 
 def listed_labels(labels: Mapping[str, str]) -> str:

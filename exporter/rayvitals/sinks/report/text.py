@@ -7,7 +7,14 @@ from enum import Enum, auto
 from rayvitals.causes import Role
 from rayvitals.incident import Incident
 from rayvitals.masking import printable
-from rayvitals.sinks.report.phrases import MAX_LINE, circumstances, label, ownership, whereabouts
+from rayvitals.sinks.report.phrases import (
+    MAX_LINE,
+    circumstances,
+    evidence_heading,
+    label,
+    ownership,
+    whereabouts,
+)
 
 WIDTH = 100
 MAX_EVIDENCE_LINES = 40
@@ -66,7 +73,7 @@ def _evidence(incident: Incident) -> Iterator[Line]:
     for item in incident.evidence:
         if item.source != source:
             source = item.source
-            yield Style.FAINT, f"    {source}"
+            yield Style.FAINT, f"    {evidence_heading(source)}"
         lines = item.text.splitlines()
         if len(lines) > MAX_EVIDENCE_LINES:
             half = MAX_EVIDENCE_LINES // 2
