@@ -16,7 +16,13 @@ from tests.harness.two_nodes import HEAD_IP, OTHER_IP, SecondHost
 from tests.harness.waiting import wait_for
 
 THRESHOLD, TOKEN = 6, "a-token-for-this-test"
-SETTINGS = {"RAYVITALS_PENDING_SECONDS": str(THRESHOLD), "RAYVITALS_JOB_LABELS": "team"}
+#: On a busy machine, Ray's own port takes longer to answer than the second between two scrapes.
+PORT = 9478
+SETTINGS = {
+    "RAYVITALS_PORT": str(PORT),
+    "RAYVITALS_PENDING_SECONDS": str(THRESHOLD),
+    "RAYVITALS_JOB_LABELS": "team",
+}
 ON_EACH_NODE = {"wide": 2, "piece": 2, "slot": 1, "inner": 1, "slow": 1, "lane": 1}
 GAUGE = "rayvitals_pending_since_timestamp_seconds"
 HOLDER = """
@@ -71,8 +77,7 @@ def seen(request, tmp_path_factory):
         story = f"python {Path(__file__).with_name('pending_story.py')}"
         submit("train-a", story, runtime_env={"env_vars": {"STORY_FOLDER": str(cluster.folder)}})
         submit("needs-tpu", "true", entrypoint_resources={"TPU": 1})
-        target = {"targets": [f"{HEAD_IP}:{cluster.metrics_ports[0]}"]}
-        job = {"job_name": "ray", "static_configs": [target], "authorization": {"credentials": TOKEN}}
+        job = {"job_name": "rayvitals", "static_configs": [{"targets": [f"{HEAD_IP}:{PORT}"]}]}
         with Prometheus(tmp_path_factory.mktemp("prometheus"), [job], [RULES]) as prometheus:
 
             def reasons():

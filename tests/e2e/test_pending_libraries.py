@@ -75,6 +75,7 @@ def test_nothing_is_raised_while_an_autoscaler_adds_a_node(ray, version):
             "RAY_CLOUD_INSTANCE_ID": "head",
             "RAY_NODE_TYPE_NAME": "head",
         }
+        env["AUTOSCALER_UPDATE_INTERVAL_S"] = "1"
         cluster.start(f"--autoscaling-config={config}", cpus=0, env=env)
         ask = "ray.get(ray.remote(num_cpus=0, resources={resources})(lambda: 0).remote())"
         impossible = cluster.popen(cluster.script(ask.format(resources={"TPU": 1})))
