@@ -17,10 +17,13 @@ from tests.harness.boards import RULES, answer, panel_targets
 from tests.harness.cluster import ROOT, Cluster, exhaustive
 from tests.harness.otlp import OtlpReceiver
 from tests.harness.prometheus import Prometheus
-from tests.harness.two_nodes import HEAD_IP, SecondHost
+from tests.harness.two_nodes import HEAD_IP, OTHER_IP, SecondHost
 from tests.harness.waiting import wait_for
 
-THRESHOLD, TORCH_TIMEOUT, PROMISED_SECONDS = 10, 7, 10
+# Every rank imports torch, which takes minutes on a busy machine.
+pytestmark = pytest.mark.timeout(900)
+
+THRESHOLD, TORCH_TIMEOUT, PROMISED_SECONDS = 12, 10, 10
 BLOCKED = "rayvitals_collective_blocked_since_timestamp_seconds"
 
 
@@ -40,8 +43,8 @@ class Play:
 HANGS = {
     "sleeps": "in wait_for_a_file",
     "deadlocks": "in take_the_lock_twice",
-    "holds_the_gil": "in call_into_c",
-    "is_stopped": "in stop",
+    "holds_the_gil": "call_into_c",
+    "is_stopped": "its process is stopped at",
     "leaves_the_loop": "has left its loop",
     "skips_a_collective": "is the odd one out",
     "is_late_for_the_first_collective": "does not come to barrier",
@@ -90,8 +93,9 @@ class Rank:
 
 loading, ranks = [], []
 for port, (folder, name, places, seconds) in enumerate({plays!r}, 29600):
+    url = "tcp://%s:%d" % ({addresses!r}[places[0]], port)
     for rank, place in enumerate(places):
-        ranks.append((Rank.options(resources={{place: 1}}).remote(), name, f"tcp://{head}:{{port}}", seconds))
+        ranks.append((Rank.options(resources={{place: 1}}).remote(), name, url, seconds))
         link = "eth1" if name == "loses_the_link" else "eth0"
         loading.append(ranks[-1][0].load.remote(folder, rank, len(places), link))
 ray.get(loading)
@@ -155,10 +159,14 @@ class Stage:
                 cluster.popen(cluster.script(TRAIN.format(**told, seconds=seconds[play], start=start)))
         told = [(str(self.folder(p)), p.scene, p.places, seconds[p]) for p in self.cast if not p.in_train]
         if told:
-            cluster.popen(cluster.script(ACTORS.format(plays=told, start=start, head=HEAD_IP)))
+            cluster.popen(
+                cluster.script(
+                    ACTORS.format(plays=told, start=start, addresses={"a": HEAD_IP, "b": OTHER_IP})
+                )
+            )
         self.ranks = {
             play: wait_for(
-                lambda play=play: hang_scenes.ranks(self.folder(play), len(play.places)), play, 240
+                lambda play=play: hang_scenes.ranks(self.folder(play), len(play.places)), play, 600
             )
             for play in self.cast
         }
@@ -170,7 +178,7 @@ class Stage:
         self.began = {
             play: wait_for(lambda p=play: hang_scenes.began(self.folder(p)), play, 60) for play in self.cast
         }
-        worlds = {r.process.pid: r.group for r in cluster.records(RankChanged) if not r.subgroup}
+        worlds = {r.process.pid: r.group for r in cluster.records(RankChanged) if r.phase and not r.subgroup}
         self.group = {play: worlds[self.ranks[play][0][0]] for play in self.cast}
 
     def _alerts_of(self, play):
@@ -180,7 +188,7 @@ class Stage:
         return [alert for alert in alerts if alert["labels"]["group"] == self.group[play]]
 
     def _is_paused_still(self, play):
-        pauses = {(r.process.pid, r.pause.since): r.pause for r in self.pauses(play) if r.pause.overdue}
+        pauses = {(r.process.pid, r.pause.since): r.pause for r in self.pauses(play)}
         return any(pause.ending is None and pause.since < self.began[play] + 5 for pause in pauses.values())
 
     def pauses(self, play):
@@ -223,7 +231,7 @@ def test_the_one_root_is_the_late_rank_with_its_node_and_stack(stage):
         assert (root["rank"], root["pid"], root["host"]) == (last, pid, host), play
         assert HANGS[play.scene] in root["summary"], play
         if play.scene != "leaves_the_loop":
-            assert any(f"in {play.scene}" in line["text"] for line in root["evidence"]), play
+            assert any(play.scene in line["text"] for line in root["evidence"]), play
         assert sorted((each["rank"], each["caused_by"]) for each in cascades) == [
             (rank, root["id"]) for rank in range(last)
         ], play

@@ -140,6 +140,23 @@ def test_a_reading_that_is_not_renewed_is_a_silent_rank_and_its_wait_no_longer_c
     assert watched.told[-1].pause.waits == ()
 
 
+@pytest.mark.parametrize(("cpu", "overdue"), [(0.01, True), (9, False)])
+def test_a_rank_that_lets_go_of_the_gil_now_and_then_stays_silent_and_is_overdue_unless_it_computes(
+    watched, cpu, overdue
+):
+    watched.stands(1)
+    for _ in range(THRESHOLD // 10 + 1):
+        watched.is_silent(9).stands(1, cpu=cpu)
+    assert watched.state == (Activity.SILENT, overdue)
+    assert len(watched.told) == 1 + overdue
+
+
+def test_after_the_job_was_suspended_a_wait_counts_anew(watched):
+    watched.stands(5, waits=IN_ALL_REDUCE).is_silent(600).stands(2, waits=IN_ALL_REDUCE)
+    assert watched.state == (Activity.BLOCKED, False)
+    assert watched.stands(THRESHOLD, waits=IN_ALL_REDUCE).state == (Activity.BLOCKED, True)
+
+
 def test_time_in_which_the_agent_was_frozen_too_makes_nothing_overdue(watched):
     watched.stands(5).now += 3600
     assert not watched.is_silent(4).told[-1].pause.overdue

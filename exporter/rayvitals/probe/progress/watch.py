@@ -41,7 +41,7 @@ class Watch:
         self._earlier: deque[dict[Group, int]] = deque(maxlen=4)
         self._described = b"[]"
         self._looked = self._since = self._moved = self._new_place = time.time()
-        self._cpu = 0.0
+        self._cpu, self._still_looks = 0.0, 0
         self._positions: list[Position] = []
         self._seen: set[int] = set()
         self._waits: list[Wait] = []
@@ -51,7 +51,7 @@ class Watch:
         now, seconds = time.time(), LOOK_SECONDS + SECONDS_PER_GROUP * len(self._calls)
         if self._has_moved() or setups.is_in_setup():
             self._since = self._moved = now
-            self._positions, self._waits, self._seen = [], [], set()
+            self._positions, self._waits, self._seen, self._still_looks = [], [], set(), 0
             self._write(now, {})
         else:
             self._write(now, self._pause(now))
@@ -86,7 +86,9 @@ class Watch:
     def _pause(self, now: float) -> dict[str, object]:
         cpu = _jobs_cpu_seconds()
         found = self._find_waits(now, spins=cpu - self._cpu >= SPINNING_SHARE * (now - self._looked))
-        if {wait.group for wait in found} != {wait.group for wait in self._waits}:
+        self._still_looks += 1
+        # It takes two looks to see that a thread stands still, so a wait found by then began with the pause.
+        if self._still_looks > 2 and {wait.group for wait in found} != {wait.group for wait in self._waits}:
             self._since = self._looked
         self._waits, self._cpu = found, cpu
         index = {group: number for number, group in enumerate(self._calls)}
@@ -105,7 +107,7 @@ class Watch:
         frames = stacks.current_frames()
         positions = threads.positions(frames)
         still = [position for position in positions if position in self._positions]
-        self._note_places(still)
+        self._note_places([position.places for position in still] if positions else [()])
         calls = {each: waits.in_torch_call(each, frames[each.thread], self._groups) for each in still}
         frames.clear()
         self._positions = sorted(positions, key=lambda position: calls.get(position) is None)
@@ -128,9 +130,9 @@ class Watch:
             Wait(group, seen=False) for group, count in self._calls.items() if count > before.get(group, 0)
         ]
 
-    def _note_places(self, still: list[Position]) -> None:
-        """A thread that settles where it has not been yet is getting on. One that polls comes back."""
-        new = {hash(position.places) for position in still} - self._seen
+    def _note_places(self, still: list[tuple[stacks.Place, ...]]) -> None:
+        """A thread that settles at a new place is getting on, as is one that ends. One that polls is not."""
+        new = set(map(hash, still)) - self._seen
         if new and len(self._seen) < MOST_PLACES:
             self._seen |= new
             self._new_place = self._looked

@@ -27,7 +27,7 @@ class Rank:
         self.pid = pid
         #: It may have been working until then. An earlier agent may have watched it before.
         self.watched_since: float | None = None
-        self._worked = 0.0
+        self._worked = self._woke = 0.0
         self.pause: RankPause | None = None
         #: Whether the journal has that pause.
         self.is_kept = False
@@ -35,6 +35,7 @@ class Rank:
         self._session, self._hang_seconds, self._is_visible = session, hang_seconds, is_visible
         self._reading: Reading | None = None
         self._unrenewed = 0.0
+        self._silent_since: float | None = None
         self._stack: Stack | None = None
         self._own, self._outside = self._meter(), self._meter()
         self._looked_from_outside = 0.0
@@ -47,7 +48,8 @@ class Rank:
             self._unrenewed += elapsed
         else:
             self._note_work(reading, last)
-            self._unrenewed, self._stack = 0.0, None
+            self._note_silence(reading, last)
+            self._unrenewed = 0.0
         if (old := self.pause) and (old.since != reading.since or self._is_long_gone(reading)):
             yield self._ended(old, reading)
             self.pause, self.is_kept = None, False
@@ -61,14 +63,25 @@ class Rank:
         self.watched_since = self.watched_since or reading.time
         if last is not None and last.since != reading.since:
             self._own, self._outside = self._meter(), self._meter()
-        has_let_go_of_the_gil = self._unrenewed >= SILENT_SECONDS
         usage = None if reading.cpu is None else Usage(reading.time, reading.cpu, reading.io)
-        if (usage and self._own.shows_work(usage)) or has_let_go_of_the_gil:
+        if usage and self._own.shows_work(usage):
             # The view from outside includes that work, and must not count it again later.
             self._worked, self._outside = reading.time, self._meter()
 
+    def _note_silence(self, reading: Reading, last: Reading | None) -> None:
+        """A loop of calls that each hold the GIL lets a reading through now and then, and is one silence."""
+        if last is None:
+            return
+        if self._unrenewed >= SILENT_SECONDS and last.since == reading.since:
+            self._silent_since = self._silent_since or last.time
+            return
+        if self._silent_since or reading.time - last.time >= SILENT_SECONDS:
+            # The whole job may have been suspended, and its other ranks need time to wake too.
+            self.watched_since = self._woke = reading.time
+        self._silent_since = self._stack = None
+
     def _pause(self, reading: Reading, now: float) -> RankPause | None:
-        is_silent = self._unrenewed >= SILENT_SECONDS and not reading.left
+        is_silent = (self._unrenewed >= SILENT_SECONDS or bool(self._silent_since)) and not reading.left
         known_until = reading.time + (self._unrenewed if is_silent or reading.left else 0)
         if known_until - reading.since < PAUSE_SECONDS:
             return None
@@ -102,8 +115,8 @@ class Rank:
             # A thread that waits for a device spins, so there the CPU shows nothing.
             is_busy = not reading.on_device and self._worked > max(reading.since + 2, until - grace)
             is_blocked = all(wait.seen for wait in reading.waits) and not is_busy
-            return Activity.BLOCKED if is_blocked else Activity.WAITING, reading.since
-        began = reading.time if is_silent else reading.since
+            return Activity.BLOCKED if is_blocked else Activity.WAITING, max(reading.since, self._woke)
+        began = (self._silent_since or reading.time) if is_silent else reading.since
         quiet_since = max(began, reading.new_place, self._worked, self.watched_since or 0)
         if self._works_out_of_sight(quiet_since, now):
             self._worked = quiet_since = until
