@@ -120,7 +120,20 @@ def test_each_job_that_asks_for_the_same_gets_its_own_report_in_its_own_time(gcs
     gcs.add_task("PENDING_NODE_ASSIGNMENT", T, TPU=1)
     gcs.add_task("PENDING_NODE_ASSIGNMENT", T + 100, OTHER_JOB_ID, TPU=1)
     assert {fact.owner.job_id for fact in gcs.until(T + THRESHOLD)} == {"01000000"}
-    assert {fact.owner.job_id for fact in gcs.until(T + 2 * THRESHOLD)} == {"01000000", "02000000"}
+    second = gcs.until(T + 100 + THRESHOLD)[-1]
+    assert (second.owner.job_id, second.since, second.time) == ("02000000", T + 100, T + 100 + THRESHOLD)
+    gcs.jobs[0]["end_time"] = gcs.now * 1000
+    gcs.wait(1, "infeasible", TPU=1)
+    left = gcs.until(gcs.now)[-1]
+    assert "01000000" in left.key and left.with_its_job
+
+
+def test_a_task_that_ray_no_longer_lists_has_not_recovered(gcs):
+    gcs.wait(kind="infeasible", TPU=1)
+    gcs.add_task("PENDING_NODE_ASSIGNMENT", T, TPU=1)
+    gcs.until(T + THRESHOLD)
+    gcs.tasks = []
+    assert [fact.owner.job_id for fact in gcs.until(T + 3 * THRESHOLD)] == ["01000000"]
 
 
 @pytest.mark.parametrize(("job_ended", "with_its_job"), [(0, False), (T + 125, True), (T - 500, False)])

@@ -52,7 +52,8 @@ class Waits:
         for key, request in queued.items():
             wait = self._waits.setdefault(key, _Wait(now, now + self._threshold))
             count = tables.requests[request]
-            shrank = count < wait.count and not request.infeasible and not request.is_group
+            # Fewer of what can never run is no progress, but one of their jobs may have ended.
+            shrank = count < wait.count and (wait.reported or not (request.infeasible or request.is_group))
             if shrank or (joined and any(fit.could_help(n, request) for n in tables.nodes if n.id in joined)):
                 self._moved(wait, now)
             wait.count, wait.missed = count, False
@@ -74,34 +75,39 @@ class Waits:
             wait.since, wait.due = now, now + self._threshold
 
     def _examine(self, tables: Tables, request: Request, now: float) -> Iterator[Fact]:
-        wait, stuck, before = self._waits[request.key], set(), now - self._threshold
-        soonest = now
-        for job, waiter, obstacle, moved in _obstacles(tables, request, before):
-            if moved > before:
+        wait, stuck, soonest = self._waits[request.key], set(), now
+        # Among many waiting tasks, Ray may no longer list this one. That changes nothing.
+        has_a_job = wait.reported - {Owner()}
+        if has_a_job and not tables.waiters(request) and fit.never_fits(request, tables.nodes):
+            return
+        for job, waiter, obstacle, moved in _obstacles(tables, request, now - self._threshold):
+            if moved > now - self._threshold:
                 soonest = min(soonest, moved)
                 continue
             stuck.add(job)
-            if (
-                job in wait.reported
-                or sum(len(each.reported) for each in self._waits.values()) < MOST_REPORTED
-            ):
-                fact = WorkStuck(
-                    time=now,
-                    source=SourceName.GCS,
-                    key=_name(request.key, job),
-                    since=wait.since,
-                    reason=obstacle.reason,
-                    proven=obstacle.proven,
-                    owner=tables.owner(job),
-                    workload=waiter.name or None if waiter else None,
-                    summary=wording.summary(request, waiter, obstacle, tables.job_name),
-                    evidence=tuple(wording.evidence(obstacle, wait.count, self._threshold, tables.job_name)),
-                )
-                wait.reported.add(job)
-                yield fact
+            if job not in wait.reported and self._count_reported() >= MOST_REPORTED:
+                continue
+            fact = WorkStuck(
+                time=now,
+                source=SourceName.GCS,
+                key=_name(request.key, job),
+                since=max(wait.since, moved),
+                reason=obstacle.reason,
+                proven=obstacle.proven,
+                owner=tables.owner(job),
+                workload=waiter.name or None if waiter else None,
+                summary=wording.summary(request, waiter, obstacle, tables.job_name),
+                evidence=tuple(wording.evidence(obstacle, wait.count, self._threshold, tables.job_name)),
+            )
+            wait.reported.add(job)
+            yield fact
         yield from self._end(tables, request.key, wait.reported - stuck, now)
+        wait.due = soonest + self._threshold
         if not wait.reported:
-            self._moved(wait, soonest)
+            wait.since = soonest
+
+    def _count_reported(self) -> int:
+        return sum(len(wait.reported) for wait in self._waits.values())
 
     def _end(self, tables: Tables, key: str, jobs: set[Owner], now: float) -> Iterator[Fact]:
         wait = self._waits[key]
@@ -114,29 +120,27 @@ class Waits:
 def _obstacles(
     tables: Tables, request: Request, before: float
 ) -> Iterator[tuple[Owner, Work | None, fit.Obstacle, float]]:
-    """For each job whose work does not fit: one of its waiters, why, and when the queue last moved."""
+    """For each job whose work does not fit: one of its waiters, why, and since when nothing has moved."""
     if fit.waits_for_its_group(request, tables.nodes):
         return
     by_job: defaultdict[Owner, list[Work]] = defaultdict(list)
-    waiters = tables.waiters(request)
-    # A job that has only just joined the queue is not stuck yet.
-    for waiter in [each for each in waiters if each.since <= before] or waiters:
+    for waiter in tables.waiters(request):
         by_job[waiter.job].append(waiter)
     never = fit.never_fits(request, tables.nodes)
     for job, own in by_job.items() or [(Owner(), [])]:
-        first = min(own, key=lambda each: each.name, default=None)
+        first = min(own, key=lambda each: (each.since, each.name), default=None)
+        joined = first.since if first else 0.0
+        # Ray goes on listing an ended job's tasks as waiting for some seconds.
+        if joined and tables.has_ended(job, joined):
+            continue
         if never:
-            yield job, first, never, 0.0
+            yield job, first, never, joined
             continue
         old = [each for each in tables.holders if each.since <= before]
         blocked = fit.is_blocked(request, own, tables.nodes, old)
         if blocked := blocked or fit.is_blocked(request, own, tables.nodes, tables.holders):
-            yield (
-                job,
-                first,
-                blocked,
-                max(tables.last_served(request), *(each.since for each in blocked.holders)),
-            )
+            taken = max(each.since for each in blocked.holders)
+            yield job, first, blocked, max(joined, taken, tables.last_served(request))
 
 
 def _name(key: str, job: Owner) -> str:
