@@ -203,8 +203,8 @@ CASES = {
         NODES + paused_ranks([blocked(6), idle(5)]),
         ["RayCollectiveHung"],
         f"Group {WORLD} has been blocked for 3m 0s on rank 1 on node-b ({B}), which is not working. "
-        f"Job {JOB}. At /job/train.py:7 in step.",
-        {**HUNG, "ip": B, "host": "node-b", "rank": "1", "where": "/job/train.py:7 in step"},
+        f"Job {JOB}. At train.py:7 in step.",
+        {**HUNG, "ip": B, "host": "node-b", "rank": "1", "where": "train.py:7 in step"},
         job=JOB,
     ),
     "a rank that is late in two groups": Case(
