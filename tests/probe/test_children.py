@@ -2,6 +2,9 @@
 
 import json
 import signal
+import subprocess
+import sysconfig
+from pathlib import Path
 
 import pytest
 
@@ -46,6 +49,24 @@ def test_a_forked_child_saves_its_stack_and_the_faulting_instruction(probed):
     assert "in engine" in saved["stack"]
     assert saved["pid"] == notes(probed, "child_ended")[0]["child"]
     assert saved["fault"]
+
+
+def test_a_child_that_takes_the_signals_as_torch_does_still_saves_its_stack(probed):
+    probed.module("torch/__init__.py")
+    probed.module(
+        "torch/utils/data/_utils/signal_handling.py", "from taker import _set_worker_signal_handlers"
+    )
+    built, headers = probed.script.with_name("taker.so"), sysconfig.get_path("include")
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", f"-I{headers}", Path(__file__).with_name("taker.c"), "-o", built],
+        check=True,
+    )
+    take = "import torch.utils.data._utils.signal_handling as torch; torch._set_worker_signal_handlers()"
+    # glibc takes signals 32 and 33 with the first thread.
+    caught = "print(int(open('/proc/self/status').read().split('SigCgt:')[1].split()[0], 16) & ~(3 << 31))"
+    outcome = probed.run_as_without_us(in_a_child("spawn", f"{take}; {caught}; sys.stdout.flush(); {CRASH}"))
+    assert (outcome.stdout.split()[-1], outcome.stderr) == ("-11", "taken\n")
+    assert "in engine" in notes(probed, "libraries")[0]["stack"]
 
 
 def test_a_spawned_child_keeps_its_default_actions_unless_asked(probed):

@@ -31,7 +31,8 @@ def test_ids_are_unique():
 
 
 def test_every_cause_has_a_rule():
-    assert {rule.cause for rule in RULEBOOK.rules} == set(Cause)
+    # No program prints that it has left a device held. Only the agent can see that.
+    assert {rule.cause for rule in RULEBOOK.rules} == set(Cause) - {Cause.DEVICE_HELD}
 
 
 def test_the_causes_page_is_up_to_date():

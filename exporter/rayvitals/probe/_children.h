@@ -9,6 +9,7 @@
 #define SHELL_SIGNALS 128
 
 static PyObject *original_waitpid, *original_kill, *original_killpg, *original_take_signals, *original_sys_exit;
+static PyObject *register_handler;
 
 static int ended_by_signal(int signal_number, int code) {
     return signal_number ? signal_number != SIGPIPE : code > SHELL_SIGNALS && code < SHELL_SIGNALS + SIGNALS;
@@ -120,14 +121,37 @@ static PyObject *signal_group(PyObject *module, PyObject *args, PyObject *keywor
     return PyObject_Call(original_killpg, args, keywords);
 }
 
+/* Has faulthandler take a signal that nobody uses, keeps its handler, and gives the signal back at once. */
+static void borrow_handler(void) {
+#ifdef SIGRTMAX
+    struct sigaction before, lent;
+    int number = SIGRTMAX - 1;
+    if (dump_python_stack || lent_handler || !register_handler) return;
+    if (sigaction(number, NULL, &before) || before.sa_handler != SIG_DFL) return;
+    /* It runs no Python code, so no error here is the job's. */
+    PyObject *result = PyObject_CallFunction(register_handler, "iii", number, STACK_DESCRIPTOR, 0);
+    if (result && !sigaction(number, &before, &lent)) lent_handler = lent.sa_handler, lent_signal = number;
+    Py_XDECREF(result);
+    PyErr_Clear();
+#endif
+}
+
+static PyObject *lend_faulthandler(PyObject *module, PyObject *function) {
+    Py_INCREF(function);
+    register_handler = function;
+    Py_RETURN_NONE;
+}
+
 /* Stands in for the function with which a DataLoader's worker takes these signals, and so removes us. */
 static PyObject *take_signals(PyObject *module, PyObject *args, PyObject *keywords) {
     static const int taken[] = {SIGSEGV, SIGBUS, SIGFPE, SIGTERM};
     PyObject *result = PyObject_Call(original_take_signals, args, keywords);
-    for (size_t index = 0; result && is_child() && index < sizeof taken / sizeof *taken; index++) {
+    if (!result || !is_child()) return result;
+    borrow_handler();
+    handlers_end_it = 1;
+    for (size_t index = 0; index < sizeof taken / sizeof *taken; index++) {
         int number = taken[index], wanted = over_handler[number];
         over_handler[number] = 1, place_handler(number), over_handler[number] = wanted;
-        handlers_end_it = 1;
     }
     return result;
 }

@@ -21,6 +21,7 @@
 #define SURVIVED_NOTES 2048
 #define EXIT_FRAMES 24
 #define NAME_SIZE 32
+#define STACK_DESCRIPTOR 1000
 /* The agent deletes a full segment once it has read it. `probe/family.py` has the same two numbers. */
 #define FAMILY_SEGMENTS 4
 #define FAMILY_SEGMENT_BYTES (256 * 1024)
@@ -35,8 +36,11 @@ static pid_t owner;
 static char family[PATH_MAX - 2];
 static volatile sig_atomic_t notes, dying, noted_unwatched, handlers_end_it;
 static PyObject *original_signal, *original_exit;
-/* What faulthandler prints a stack with. Python 3.13 no longer exports it. */
+/* What faulthandler prints a stack with. Only Python 3.11 and 3.12 export it. */
 static void (*dump_python_stack)(int, PyThreadState *);
+/* Failing that: a handler of faulthandler's that prints to STACK_DESCRIPTOR, and the signal that it expects. */
+static void (*lent_handler)(int);
+static int lent_signal;
 
 /* One slot for each handler that we were put in front of. A library that saved an older handler of
  * ours and chains to it reaches an older slot, so no chain can loop. */
@@ -177,10 +181,17 @@ static void note_signal(int number, const siginfo_t *info, int fatal) {
 static void put_python_stack(Text *text) {
     static char stack[4096];
     int ends[2];
-    PyThreadState *thread = dump_python_stack && Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
-    if (!thread || pipe(ends)) return;
+    PyThreadState *thread = Py_IsInitialized() ? PyGILState_GetThisThreadState() : NULL;
+    if (!thread || !(dump_python_stack || lent_handler) || pipe(ends)) return;
     fcntl(ends[1], F_SETFL, O_NONBLOCK);
-    dump_python_stack(ends[1], thread);
+    if (dump_python_stack) {
+        dump_python_stack(ends[1], thread);
+    } else {
+        /* If the job has a file under that number, the copy gets another and nothing is printed. */
+        int copy = fcntl(ends[1], F_DUPFD, STACK_DESCRIPTOR);
+        if (copy == STACK_DESCRIPTOR) lent_handler(lent_signal);
+        close(copy);
+    }
     close(ends[1]);
     fcntl(ends[0], F_SETFL, O_NONBLOCK);
     ssize_t size = read(ends[0], stack, sizeof stack);
@@ -449,6 +460,7 @@ static PyMethodDef methods[] = {
     {"watch", watch, METH_VARARGS, "Go in front of this signal's handlers, its default action, or neither."},
     {"stand_in", stand_in, METH_VARARGS, "Make the replacement of one of the built-ins that we know."},
     {"join_family", join_family, METH_VARARGS, "Write notes on children, and a child's own, under this path."},
+    {"lend_faulthandler", lend_faulthandler, METH_O, "Keep faulthandler.register, to get at a stack with."},
     {"note_for_family", note_for_family, METH_O, "Append this line to the family's notes."},
     {NULL, NULL, 0, NULL},
 };

@@ -49,6 +49,10 @@ def _begin(session_dir: str, node_id: str, worker: int) -> bool:
 
 
 def _follow_data_loader(module: ModuleType) -> Iterator[Replacement]:
+    import faulthandler
+
+    if native.module is not None:
+        native.module.lend_faulthandler(faulthandler.register)
     name = "_set_worker_signal_handlers"
     yield module, name, native.stand_in(getattr(module, name), module.__name__)
 

@@ -24,7 +24,7 @@ RELAYED = {128 + each.value: each.name for each in Signals if each.value < 32}
 SHELLS = ("sh", "bash", "dash", "zsh", "ash", "ksh")
 FOR_FRAMES = (
     "This child had no crash handler, so it left no frames. To get them next time, set "
-    "RAYVITALS_WATCH_SIGNALS=SEGV,BUS,FPE,ILL,ABRT or PYTHONFAULTHANDLER=1 for a Python child, or run it "
+    "PYTHONFAULTHANDLER=1 or RAYVITALS_WATCH_SIGNALS=SEGV,BUS,FPE,ILL,ABRT for a Python child, or run it "
     "with ulimit -c unlimited for a core file."
 )
 
