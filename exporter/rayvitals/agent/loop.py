@@ -100,12 +100,12 @@ class Loop:
         soonest = min([at_most or LONGEST_WAIT, *(wait for wait in waits if wait is not None)])
         wake = time.monotonic() + soonest
         descriptors = [self._guard(source.name, source.fileno) for source in working]
+        # The pause for a batch comes after the news, so that an idle agent wakes only once for each tick.
+        _sleep(descriptors, soonest)
+        _sleep([], self._last_tick + URGENT_BATCH_SECONDS - self.clock().steady)
         urgent = [each for source, each in zip(working, descriptors, strict=True) if source.is_urgent]
-        since = self.clock().steady - self._last_tick
-        _sleep([], URGENT_BATCH_SECONDS - since)
-        batch = self._batch_seconds - URGENT_BATCH_SECONDS - since
-        if not _sleep(urgent, min(batch, wake - time.monotonic())):
-            _sleep(descriptors, wake - time.monotonic())
+        batch = self._last_tick + self._batch_seconds - self.clock().steady
+        _sleep(urgent, min(batch, wake - time.monotonic()))
 
     def _keep_a_copy(self) -> None:
         now = self.clock()
@@ -189,15 +189,15 @@ class Loop:
             return None
 
 
-def _sleep(descriptors: list[int | None], seconds: float) -> bool:
-    """Whether a descriptor cut it short."""
+def _sleep(descriptors: list[int | None], seconds: float) -> None:
+    """A descriptor that is readable cuts it short."""
     if seconds <= 0:
-        return False
+        return
     if not hasattr(select, "poll"):
         time.sleep(seconds)
-        return False
+        return
     poller = select.poll()
     for descriptor in descriptors:
         if descriptor is not None:
             poller.register(descriptor, select.POLLIN)
-    return bool(poller.poll(seconds * 1000))
+    poller.poll(seconds * 1000)

@@ -28,7 +28,7 @@ class SnapshotPipe(BackgroundWriter, Sink):
         self._stream = stream
         self._clock = clock
         self._last_woken: float | None = None
-        self._sent = b""
+        self._sent: object = None
 
     def handle(self, events: Sequence[Event]) -> None:
         now = self._clock()
@@ -38,11 +38,16 @@ class SnapshotPipe(BackgroundWriter, Sink):
 
     def _write(self) -> Pause:
         if self._last_woken is not None:
-            metrics = [series.as_prometheus({}) for series in self._metrics.read()]
-            line = bridge.encode_snapshot(self._metrics.labels, metrics)
+            found = self._metrics.read()
+            content = [(series.definition, series.values, series.more_labels) for series in found]
+            line = bridge.HEARTBEAT
+            if content != self._sent:
+                line = bridge.encode_snapshot(
+                    self._metrics.labels, [each.as_prometheus({}) for each in found]
+                )
             try:
-                self._send(bridge.HEARTBEAT if line == self._sent else line)
-                self._sent = line
+                self._send(line)
+                self._sent = content
             except (OSError, ValueError) as error:
                 detail = f"cannot send metrics to Ray's dashboard agent: {error}"
                 self._report(SourceState.BROKEN, detail)

@@ -9,6 +9,7 @@ from rayvitals.node import Node
 from rayvitals.sinks.metrics.sink import Metrics
 from rayvitals.sinks.otel.group_traces import GroupTraces
 from rayvitals.sinks.otel.hang_spans import hang_span
+from rayvitals.sinks.otel.lean_import import import_requests
 from rayvitals.sinks.otel.records import Span, worker_span
 from rayvitals.sinks.otel.settings import Destination, read_destinations, read_sampled_share
 from rayvitals.sinks.repeats import Repeats
@@ -40,6 +41,7 @@ class OtelSink(Sink):
     name = "otel"
 
     def __init__(self, node: Node, metrics: Metrics, destinations: list[Destination], share: float) -> None:
+        import_requests()
         # These import OpenTelemetry, which an agent without an endpoint must not pay for.
         from rayvitals.sinks.otel.delivery import Delivery
         from rayvitals.sinks.otel.encoding import Encoder

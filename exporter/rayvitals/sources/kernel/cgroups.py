@@ -23,7 +23,7 @@ class MemoryCgroup:
 
     def oom_kills(self) -> int | None:
         """Version 2 includes the kills in the cgroups below, and version 1 does not."""
-        return counter("oom_kill", self.folder / "memory.events", self.folder / "memory.oom_control")
+        return counter("oom_kill", f"{self.folder}/memory.events", f"{self.folder}/memory.oom_control")
 
     def usage(self) -> int | None:
         """With the page cache."""
@@ -65,13 +65,13 @@ def cgroup_of(pid: int | str = "self", root: Path = Path("/")) -> MemoryCgroup |
     return MemoryCgroup(folder if os.path.isdir(folder) else top)
 
 
-def counter(name: str, *paths: Path) -> int | None:
+def counter(name: str, *paths: Path | str) -> int | None:
     """The number after `name` in the first of the files that has such a line."""
-    found = (re.search(rf"^{name} (\d+)", _text(path), re.MULTILINE) for path in paths)
+    found = (re.search(rf"\n{name} (\d+)", f"\n{_text(path)}") for path in paths)
     return next((int(match[1]) for match in found if match), None)
 
 
-def _text(path: Path) -> str:
-    with suppress(OSError):
-        return os.fsdecode(path.read_bytes()).strip()
+def _text(path: Path | str) -> str:
+    with suppress(OSError), open(path, "rb", buffering=0) as file:
+        return os.fsdecode(file.read()).strip()
     return ""

@@ -16,6 +16,7 @@ from rayvitals.causes import Component, SourceState
 from rayvitals.facts import Fact
 from rayvitals.settings.sources import SourceName
 from rayvitals.sources.processes.exit_status import exit_status, exit_status_available, zombie_status
+from rayvitals.sources.processes.tree import read_proc
 from rayvitals.sources.source import Cursors, Source
 
 ASK_SECONDS = 0.25
@@ -157,9 +158,8 @@ def _runs(process: psutil.Process) -> bool:
 
 
 def _interrupt_pending(pid: int) -> bool:
+    pending = read_proc(f"{pid}/status").partition(b"ShdPnd:\t")[2][:16]
     try:
-        with open(f"/proc/{pid}/status", "rb", buffering=0) as file:
-            pending = file.read(4096).partition(b"ShdPnd:\t")[2][:16]
         return bool(int(pending, 16) >> (signal.SIGINT - 1) & 1)
-    except (OSError, ValueError):
+    except ValueError:
         return False

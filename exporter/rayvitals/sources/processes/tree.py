@@ -123,7 +123,8 @@ class ProcessTree:
 
 def _parent(pid: int) -> int | None:
     if sys.platform == "linux":
-        return stat.parent if (stat := read_stat(pid)) else None
+        fields = read_proc(f"{pid}/stat").rpartition(b") ")[2].split(maxsplit=2)
+        return int(fields[1]) if len(fields) > 2 else None
     with suppress(psutil.Error):
         return psutil.Process(pid).ppid()
     return None
