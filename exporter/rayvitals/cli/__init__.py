@@ -21,7 +21,7 @@ COMMANDS = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = argparse.ArgumentParser(prog="rayvitals", description="Says why a Ray worker failed.")
+    parser = argparse.ArgumentParser(prog="rayvitals", description="Says why a Ray job failed or is stuck.")
     parser.add_argument("--version", action="version", version=f"rayvitals {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in COMMANDS.items():
