@@ -325,3 +325,39 @@ the first collective times out:
   cause: collective_timeout
   log: |
     [Rank 3] Watchdog caught collective operation timeout: WorkNCCL(SeqNum=1, OpType=BROADCAST, Timeout(ms)=600000)
+
+Slurm cancels the steps of an older Ray after the script has ended:
+  cause: none
+  log: |
+    INFO worker.py:1 -- Connecting to existing Ray cluster at address: 192.0.2.1:6379
+    srun: Job step aborted: Waiting up to 32 seconds for job step to finish.
+    slurmstepd: error: *** STEP 12.1 ON n1 CANCELLED AT 2025-01-01T10:00:00 ***
+
+a sandbox's errors differ at each step, and the log stops:
+  cause: none
+  log: |
+    (Reward pid=7) NameError: name 'a' is not defined
+    (Fit pid=8) step 1
+    (Reward pid=7) KeyError: 'b'
+    (Fit pid=8) step 2
+    (Reward pid=7) TypeError: c is not callable
+    (Fit pid=8) step 3
+    (Fit pid=8) step 4
+    (Fit pid=8) step 5
+    (Reward pid=7) IndexError: list index out of range
+
+only Tune's table shows that a trial outlived a worker:
+  cause: none
+  log: |
+    (raylet) A worker died or was killed while executing a task. Worker PID: 22
+    | PPO_00000 | RUNNING | 192.0.2.1:7 | 11 | 20.5 |
+    | PPO_00000 | RUNNING | 192.0.2.1:7 | 12 | 22.1 |
+    | PPO_00000 | RUNNING | 192.0.2.1:7 | 13 | 24.9 |
+
+Tune's table stands still after a worker died:
+  cause: unknown
+  log: |
+    (raylet) A worker died or was killed while executing a task. Worker PID: 22
+    | PPO_00000 | RUNNING | 192.0.2.1:7 | 11 | 20.5 |
+    | PPO_00000 | RUNNING | 192.0.2.1:7 | 11 | 20.5 |
+    | PPO_00000 | RUNNING | 192.0.2.1:7 | 11 | 20.5 |

@@ -170,3 +170,9 @@ def test_a_full_disk_is_named(monkeypatch):
     monkeypatch.setattr(sqlite3, "connect", lambda path: small)
     _, [problem] = restored(STORES["gcp json"](lines_of(STEPS * 50)))
     assert "disk is full" in problem
+
+
+@pytest.mark.parametrize("form", ["```json\n{}\n```\n", "// the night's run\n{}"])
+def test_a_fence_or_a_comment_around_json_changes_nothing(explain, form):
+    report = explain(form.format(STORES["gcp json"](lines_of(LOG))))
+    assert (report.cause, report.root.where, report.problems) == ("device_oom", "a.py:1 in f", ())

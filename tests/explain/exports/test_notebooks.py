@@ -69,3 +69,27 @@ def test_a_notebook_that_is_cut_off_or_has_no_outputs_says_so(explain):
     report = explain(notebook(cell(1, FAILURE), cell(2, stream("ok\n" * 99)))[:-400])
     assert (report.cause, "cut off" in report.problems[0]) == ("device_oom", True)
     assert "without its outputs" in explain(notebook(cell(None, source="fit()"))).problems[0]
+
+
+WAIT = stream("(autoscaler +8s) Error: No available node types can fulfill resource request {'GPU': 1.0}.\n")
+ALL_FAILED = stream("INFO : aggregate_fit: received 0 results and 4 failures\n")
+
+
+def at(clock):
+    return stream(f"2025-01-01 {clock},000\tINFO tune.py:1 -- Initializing.\n")
+
+
+@pytest.mark.parametrize(
+    ("cells", "cause"),
+    [
+        ([cell(2, WAIT)], "none"),
+        ([cell(2, WAIT, error("KeyboardInterrupt", ""))], "unschedulable"),
+        ([cell(9, at("10:00:00"), FAILURE), cell(3, at("11:00:00"), TRAINING)], "none"),
+        ([cell(2, at("11:00:00"), FAILURE), cell(3, at("10:00:00"), TRAINING)], "device_oom"),
+        ([cell(9, ALL_FAILED), cell(3, error("KeyError", "'a'"))], "application_error"),
+        ([cell(2, stream("KeyError: 'a'\n")), cell(3, stream("ok"))], "none"),
+    ],
+    ids=["a wait ended", "a wait was stopped", "a new kernel", "an old kernel", "no reason", "only printed"],
+)
+def test_what_a_cell_went_on_from(explain, cells, cause):
+    assert explain(notebook(*cells)).cause == cause

@@ -117,7 +117,7 @@ def test_nccls_last_error_is_quoted():
         ("ValueError: No available memory for the cache blocks.", "gpu_memory_utilization"),
         ("RuntimeError: Not enough memory. Please try to increase --mem-fraction-static.", "--mem-fraction"),
         ("Watchdog caught collective operation timeout: WorkNCCL(SeqNum=1, OpType=A)", "NCCL_SOCKET_IFNAME"),
-        ("Watchdog caught collective operation timeout: WorkNCCL(SeqNum=19, OpType=A)", "py-spy"),
+        ("Watchdog caught collective operation timeout: WorkNCCL(SeqNum=19, OpType=A)", "did not report"),
         ("TERM_RUNLIMIT: job killed after reaching LSF run time limit.", "bsub -W"),
     ],
 )

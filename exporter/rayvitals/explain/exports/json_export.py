@@ -1,7 +1,9 @@
 """The records of a JSON export: an array, an API's response, or one record a line."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import Any
 
 from rayvitals.explain.exports.json_stream import BrokenJson, JsonStream
@@ -11,6 +13,8 @@ from rayvitals.explain.exports.records import Record, record_from, source_in
 #: Where the responses of Loki, CloudWatch, Datadog and Cloud Logging keep their records.
 _ENVELOPES = ("data", "result", "streams", "events", "logEvents", "results", "logs", "entries")
 _MAX_DEPTH = 8
+#: A code fence or a comment that a person put above it.
+_PREFACE = re.compile(r"(?:(?:```|//|#).*\n){1,5}")
 
 
 def json_records(head: str, texts: Iterator[str], report: Callable[[str], None]) -> Iterator[Record] | None:
@@ -19,9 +23,17 @@ def json_records(head: str, texts: Iterator[str], report: Callable[[str], None])
     whole = sum(bool(_line_records(line)) for line in sample)
     if whole > 1 and 4 * whole >= 3 * len(sample):
         return _from_lines(texts)
-    if head.lstrip().startswith(("[", "{")) and _starts_an_export(head):
+    if preface := _PREFACE.match(head):
+        head, texts = head[preface.end() :], _after(preface.end(), texts)
+    if head.lstrip().startswith(("[", "{")) and _starts_an_export(head.rstrip().removesuffix("```")):
         return _from_documents(texts, report)
     return None
+
+
+def _after(count: int, texts: Iterator[str]) -> Iterator[str]:
+    for text in texts:
+        yield text[count:]
+        count = max(0, count - len(text))
 
 
 def _starts_an_export(head: str) -> bool:
@@ -53,8 +65,11 @@ def _from_documents(texts: Iterator[str], report: Callable[[str], None]) -> Iter
         for document in stream.documents():
             yield from _records(document)
     except BrokenJson as reason:
-        report(f"the JSON {reason}. What follows was read as plain text.")
-        yield from (Record(line.rstrip("\r\n")) for line in lines_of(stream.rest()))
+        rest = lines_of(stream.rest())
+        first = next(filter(str.strip, rest), "")
+        if first.strip() != "```":
+            report(f"the JSON {reason}. What follows was read as plain text.")
+        yield from (Record(line.rstrip("\r\n")) for line in chain([first], rest))
 
 
 def _records(value: Any, depth: int = 0) -> Iterator[Record]:

@@ -145,6 +145,9 @@ def _went_on(cell: _Cell, below: list[_Cell]) -> bool:
     # A cell that ran to its end, and gives no reason for the failure it reports, yields to one that raised.
     if not cell.raised and all(map(_only_relays, cell.incidents)) and any(each.raised for each in below):
         return True
+    # Ray prints its waits into whichever cell is running. One that came to its end was not held up.
+    if cell.count and not cell.raised and all(map(_is_a_wait, cell.incidents)):
+        return True
     is_plain = cell.raised or all(each.cause in ORDINARY for each in cell.incidents)
     needs_ray = cell.count and (cell.about_ray or not is_plain)
     return any(each.ran_after(cell) for each in below if each.ray_at_work or not needs_ray)
@@ -152,3 +155,7 @@ def _went_on(cell: _Cell, below: list[_Cell]) -> bool:
 
 def _only_relays(incident: Incident) -> bool:
     return incident.cause is Cause.UNKNOWN and incident.certainty is Certainty.INFERRED
+
+
+def _is_a_wait(incident: Incident) -> bool:
+    return incident.cause is Cause.UNSCHEDULABLE and incident.where is None

@@ -71,7 +71,7 @@ rules:
   - id: engine-stalled
     cause: worker_stalled
     summary: An inference engine's worker did not finish a step in time.
-    advice: Look at where the engine's workers are (py-spy dump). If the step is only slow, as while kernels compile, raise the timeout that the message names.
+    advice: Look at where the engine's workers are (rayvitals stacks). If the step is only slow, as while kernels compile, raise the timeout that the message names.
     match:
       - 'Watchdog timeout \(self\.watchdog_timeout'
       - 'Engine iteration timed out'

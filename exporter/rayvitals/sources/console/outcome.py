@@ -78,7 +78,8 @@ def _judge(run: Run, observed: list[Observation]) -> Outcome:
     horizon = end.tally if end else run.tally
     habits, noise = _habits(found, has_failed=end is not None), _noise(run, found)
     past = {each for each in found if _went_on(each, run, end, horizon)} | habits | noise
-    past |= {each for each in found if any(map(_TEARDOWN.search, each.crash_lines))}
+    habits |= set() if end else _outlived_before(found, past)
+    past |= habits | {each for each in found if any(map(_TEARDOWN.search, each.crash_lines))}
     waits = [each for each in found if each.rule.waiting]
     found = [each for each in found if not each.rule.waiting]
     past -= _explanations([each for each in found if each not in past], past - habits - noise)
@@ -154,6 +155,19 @@ def _habits(found: list[Observation], has_failed: bool) -> set[Observation]:
         if went_on and sum(each.lines for each in group) >= _STEPS:
             habits.update(group)
     return habits
+
+
+def _outlived_before(found: list[Observation], past: set[Observation]) -> set[Observation]:
+    """In a log that just stops, the last of many errors that workers printed and outlived is no worse."""
+    printed = [
+        each
+        for each in found
+        if each.by_worker and not (each.traceback.task or each.crash_lines or each.is_relay)
+    ]
+    steps: dict[Cause, set[int]] = defaultdict(set)
+    for each in past.intersection(printed):
+        steps[each.finding.cause].update((each.first_tally.progress, each.tally.progress))
+    return {each for each in printed if len(steps[each.finding.cause]) >= _STEPS}
 
 
 def _noise(run: Run, found: list[Observation]) -> set[Observation]:

@@ -31,6 +31,7 @@ _START, _SUCCESS, _FINISH = map(re.compile, (START, SUCCESS, FINISH))
 _SHUTDOWN = re.compile(r"Stopped all \d+ Ray processes|\(raylet\) accessor\.cc:\d+: Unregistering node")
 #: verl's and EasyR1's bars. A last validation and a checkpoint may still follow.
 _LAST_STEP = re.compile(r"(?:Training Progress|Running step): 100%")
+_JOINED = re.compile(r"Connected to Ray cluster|Connecting to existing Ray cluster|Ray runtime started")
 _RAY_IS_UP = re.compile(rf"{START}|Ray runtime started|GCS is ready")
 #: Lines that take back the earlier signs of one cause.
 _RESOLUTIONS = {
@@ -53,7 +54,10 @@ _PROGRESS = re.compile(
     r"|(?:\bPOST|-- GET(?! /(?:-/|health|metrics))) \S+ (?:HTTP/[\d.]+\" )?200\b"
     r"|generation throughput: [1-9]|Decode batch|execution finished in"
     r"|`process_trial_result` operation took|fit progress|Trial \S+ (?:completed|reported)"
+    r"|\d TERMINATED"
 )
+#: A row of Tune's table, which shows progress if it has changed.
+_TRIAL_ROW = re.compile(r"[|\u2502] (\S+ (?:\| )?RUNNING .*\d\.\d.*)")
 _BAR = re.compile(r"\d%\|[^|]{0,200}\| ?([\d.]+\w?/[\d.]+)")
 #: A job that hangs or ends prints these too: warnings, status tables, stacks and a scheduler's lines.
 _IDLE = re.compile(
@@ -61,7 +65,7 @@ _IDLE = re.compile(
     r"|\((?:autoscaler|scheduler) \+|wandb:"
 )
 #: Nobody pastes more into a thread. In a longer text, sentences are a language model's output.
-_LONGEST_THREAD = 3000
+_LONGEST_THREAD, _MOST_PASTED_STEPS = 3000, 30
 _ANOTHER_DAY = 12 * 3600
 #: Workers' last lines and the printing of results follow the end of the work.
 _LATE_STEPS, _LATE_LINES = 10, 100
@@ -118,7 +122,11 @@ class Runs:
         """Begins a new run if the line does."""
         run, text = self.current, line.text
         run.resolved |= {cause: position for cause, sign in _RESOLUTIONS.items() if sign.search(text)}
-        if position < _LONGEST_THREAD and self._begins_reply(line):
+        if (
+            position < _LONGEST_THREAD
+            and run.tally.progress < _MOST_PASTED_STEPS
+            and self._begins_reply(line)
+        ):
             self._begin(is_reply=True)
         # After a failed job, Ray prints the end of its log once more.
         if "last available logs" in text or "submitted successfully" in text:
@@ -131,7 +139,7 @@ class Runs:
             self._last_start = line.whole
             self._add(Tally(starts=1))
             self.current.shutdown = None
-        self.current.joined |= "Connected to Ray cluster" in text
+        self.current.joined |= bool(_JOINED.search(text))
 
     def count(self, line: Line, is_trouble: bool) -> Tally:
         """Returns what the line shows of its own process. `is_trouble` if it is part of an error."""
@@ -148,7 +156,7 @@ class Runs:
         return Tally()
 
     def _count_output(self, line: Line) -> Tally:
-        bar = _BAR.search(line.whole, 0, 600)
+        bar = _BAR.search(line.whole, 0, 600) or _TRIAL_ROW.match(line.whole, 0, 600)
         news = bar[1] if bar else line.text[:300]
         goes_on = bool(bar or _PROGRESS.search(line.text, 0, 300)) and news not in self._recent
         if goes_on:
