@@ -70,7 +70,8 @@ def actor_misses_module():
         def read(self):
             return module.__name__
 
-    ray.get(task(Reader).remote().read.remote())
+    reader = task(Reader).remote()
+    ray.get(reader.read.remote())
 
 
 def unpicklable_result():

@@ -59,6 +59,7 @@ CORE = {
     "lost_object": failed("search", "object_lost", "", None, "lost_object"),
     "bare_exit": failed("search", "exited", "exit code 3"),
     "import_error": failed("vision", "dependency_broken", "transformerz"),
+    "bad_env": failed("vision", "runtime_env_failed", "absent.zip", None, None, "RayWorkerStartFailing"),
     "mistyped": failed("search", "application_error", "pyhton"),
 }
 LIBRARIES = {
@@ -70,6 +71,8 @@ LIBRARIES = {
     "serve_unhealthy": Expected("search", "succeeded", alerts=(CRASHED, "RayReplicaUnhealthy")),
 }
 ENTRYPOINTS = {"import_error": "python -c 'import transformerz'", "mistyped": "pyhton train.py"}
+
+RUNTIME_ENVS = {"bad_env": {"working_dir": "file:///absent.zip"}}
 
 
 class Layout(NamedTuple):
@@ -123,7 +126,7 @@ def start_nodes(cluster):
 def run_job(cluster, name):
     entrypoint = ENTRYPOINTS.get(name, f"python -u {PROGRAMS} {name}")
     metadata = {"team": cluster.layout.jobs[name].team, "ticket": "not asked for"}
-    cluster.jobs.submit(name, entrypoint, metadata=metadata)
+    cluster.jobs.submit(name, entrypoint, metadata=metadata, runtime_env=RUNTIME_ENVS.get(name))
     if name == "ignores_sigterm":
         wait_for(lambda: "waiting" in cluster.jobs.output(name), "the job to ignore SIGTERM", 90)
         cluster.jobs.stop(name)
@@ -181,6 +184,10 @@ def test_what_a_job_handled_is_recovered(cluster):
     assert {(each.cause, each.recovered) for each in healthy.incidents} == {("device_oom", True)}
     doomed = api.explain_job("task_out_of_memory", *sessions(cluster))
     assert [each.cause for each in doomed.incidents if each.recovered] == ["application_error"]
+
+
+def test_a_failed_runtime_env_is_its_jobs_alone(cluster):
+    assert [each.submission_id for each in cluster.incidents(cause="runtime_env_failed")] == ["bad_env"]
 
 
 def test_a_crash_loop_is_one_incident_with_its_count(cluster):
