@@ -46,9 +46,10 @@ def wrap(original: FunctionType, start: Callable[..., object]) -> FunctionType:
     """
     parameters, arguments = _parameters(original.__code__)
     namespace: dict[str, Callable[..., FunctionType]] = {}
-    exec(compile(_SOURCE.format(parameters=parameters, arguments=arguments), _FILE, "exec"), namespace)
+    # Not by `compile`, whose first call builds the classes of `ast` at nine times the cost of this.
+    exec(_SOURCE.format(parameters=parameters, arguments=arguments), namespace)
     made = namespace["make"](original, start)
-    code = made.__code__.replace(co_name=original.__code__.co_name)
+    code = made.__code__.replace(co_name=original.__code__.co_name, co_filename=_FILE)
     wrapper = FunctionType(code, original.__globals__, None, original.__defaults__, made.__closure__)
     wrapper.__kwdefaults__ = original.__kwdefaults__
     functools.update_wrapper(wrapper, original)
