@@ -2,6 +2,8 @@
 
 import time
 
+import psutil
+
 from benchmarks.measuring import compile_as_installed, cpu_seconds, program, ratios, spread
 from tests.harness.cluster import Cluster
 from tests.harness.otlp import OtlpReceiver
@@ -22,6 +24,10 @@ ray.get([actor.__ray_ready__.remote() for actor in actors])
 """
 
 
+def wake_ups(process):
+    return sum(psutil.Process(each.id).num_ctx_switches().voluntary for each in process.threads())
+
+
 def main():
     compile_as_installed()
     with Cluster() as cluster, OtlpReceiver(cluster.folder) as receiver:
@@ -39,6 +45,7 @@ def main():
             "process-exporter": cluster.processes("prometheus-process-exporter")[0],
         }
         shares = {name: [] for name in watched}
+        start, woken = time.monotonic(), {name: wake_ups(each) for name, each in watched.items()}
         for _ in range(WINDOWS):
             began, before = time.monotonic(), {name: cpu_seconds(each.pid) for name, each in watched.items()}
             scrape = cluster.scrape()
@@ -50,7 +57,8 @@ def main():
                 )
         for name, process in watched.items():
             megabytes = sum(each.memory_info().rss for each in (process, *process.children())) / 1e6
-            print(f"{name}: {spread(shares[name], '% of a core')}, {megabytes:.1f} MB")
+            wakes = f"{(wake_ups(process) - woken[name]) / (time.monotonic() - start):.1f} wake-ups a second"
+            print(f"{name}: {spread(shares[name], '% of a core')}, {megabytes:.1f} MB, {wakes}")
         print(f"agent / log monitor: {spread(ratios(shares['agent'], shares['log monitor']))}")
         series = [line for line in scrape.splitlines() if not line.startswith("#")]
         ours = sum(line.startswith("rayvitals_") for line in series)

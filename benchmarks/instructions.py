@@ -34,10 +34,14 @@ def mark(switch):
     return os.getpid()
 
 
+def count_in(path):
+    return int(re.search(r"^totals: (\d+)", path.read_text(), re.MULTILINE)[1])
+
+
 def last_count(name, switch):
     """Between the last two marks, on the main thread. Ray's other threads tick by the clock."""
     latest = max(Path().glob(f"{name}{switch}.*-01"), key=lambda path: int(path.suffix[1:].split("-")[0]))
-    return int(re.search(r"^totals: (\d+)", latest.read_text(), re.MULTILINE)[1])
+    return count_in(latest)
 
 
 def begin_counting(pid):
@@ -48,6 +52,9 @@ def begin_counting(pid):
 class Rank:
     def mark(self, switch):
         return mark(switch)
+
+    def mark_the_probes_thread(self):
+        sys.modules["rayvitals.probe.background"].run(getattr(os, MARK))
 
     def join(self, port):
         import torch
@@ -65,8 +72,15 @@ class Rank:
 
 
 def a_start(switch):
-    ray.get(Rank.options(runtime_env=counted(switch, "start", True)).remote().mark.remote(switch))
-    return [last_count("start", switch)]
+    """With the work that the main thread hands to the probe's, since it waits for that."""
+    worker = Rank.options(runtime_env=counted(switch, "start", True)).remote()
+    ray.get(worker.mark.remote(switch))
+    main, handed = last_count("start", switch), 0
+    if switch == "1":
+        ray.get(worker.mark_the_probes_thread.remote())
+        handed = sum(map(count_in, Path().glob("start1.2-*")))
+        print(f"a start, on: main thread {main / 1e6:.1f} million, the probe's {handed / 1e6:.1f} million")
+    return [main + handed]
 
 
 def a_task(switch):
