@@ -22,7 +22,7 @@ def main() -> None:
     target, seeds = TARGETS[sys.argv[1]]
     with tempfile.TemporaryDirectory() as corpus:
         for number, seed in enumerate(seeds):
-            Path(corpus, str(number)).write_text(seed)
+            Path(corpus, str(number)).write_bytes(seed if isinstance(seed, bytes) else seed.encode())
         atheris.Setup([sys.argv[0], "-timeout=5", *sys.argv[2:], corpus], target)
         atheris.Fuzz()
 

@@ -66,7 +66,7 @@ def mask(text: str) -> str:
     """Hides tokens, keys and passwords."""
     text = _BY_SHAPE.sub(MASK, text)
     for pattern in _AFTER_A_LABEL:
-        text = pattern.sub(rf"\1{MASK}", text)
+        text = pattern.sub(lambda found: found[1] + MASK, text)
     return text
 
 

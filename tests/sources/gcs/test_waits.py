@@ -89,6 +89,13 @@ def test_nothing_is_reported_until_the_autoscaler_stops_adding_nodes(gcs, first,
     assert gcs.until(T + 1000)[0].reason == "no_such_resource"
 
 
+@pytest.mark.parametrize("report", [{"time": float("nan")}, {"autoscaler_report": "busy"}, [1]])
+def test_an_unreadable_report_of_the_autoscaler_hides_nothing(gcs, report):
+    gcs.wait(kind="infeasible", TPU=1)
+    gcs.first_autoscaler = report
+    assert gcs.until(T + 600)[0].reason == "no_such_resource"
+
+
 @pytest.mark.parametrize(("resources", "delay"), [({"GPU": 1}, 100), ({"CPU": 1}, 0)])
 def test_the_clock_restarts_when_a_useful_node_joins(gcs, resources, delay):
     gcs.groups = [{"creator_job_id": JOB_ID, "bundles": [{"unit_resources": {"GPU": 1}}] * 3}]

@@ -104,7 +104,11 @@ class Tables:
             return True
         key = MESSAGES["ValueRequest"](key=b"__autoscaling_status")
         text = self._ask("InternalKVGcsService/InternalKVGet", "ValueReply", key).value
-        report = msgspec.json.decode(text or b"{}", type=_AutoscalerReport)
+        try:
+            report = msgspec.json.decode(text or b"{}", type=_AutoscalerReport)
+        except (ValueError, msgspec.MsgspecError, RecursionError):
+            # It may stay there for good, and must not keep all stuck work from being reported.
+            return False
         launches = report.autoscaler_report or _Launches()
         adding = launches.pending_nodes or any((launches.pending_launches or {}).values())
         return bool(adding) and now - report.time < AUTOSCALER_REPORT_SECONDS
