@@ -141,7 +141,7 @@ class Chart(PanelsItemBase):
             **panel("timeseries", data, (12, 8), targets),
             # A step shorter than the scrape interval would miss samples; more steps would be slow.
             "interval": "30s",
-            "maxDataPoints": 120 if data.get("style", "line") == "line" else 60,
+            "maxDataPoints": {"line": 120, "bars": 60, "points": 30}[data.get("style", "line")],
             "fieldConfig": {"defaults": defaults, "overrides": overrides},
             "options": {
                 "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []},
