@@ -54,7 +54,7 @@ def test_at_the_cap_blocked_ranks_are_kept_and_the_rest_are_counted():
     assert [each.value for each in samples(metrics, "dropped_total")] == [10]
 
 
-def test_a_long_path_keeps_its_end_and_is_made_safe():
+def test_a_long_path_keeps_its_file_name_and_is_made_safe():
     metrics = Metrics(NODE)
     metrics.handle([pauses(0, idle(5, stack="/deep" * 40 + '/`a"b`.py:7 in <module>'))])
-    assert samples(metrics, "collective_calls")[0].labels["where"].endswith("/deep/_a_b_.py:7 in module")
+    assert samples(metrics, "collective_calls")[0].labels["where"] == "_a_b_.py:7 in module"
