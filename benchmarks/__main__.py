@@ -8,6 +8,7 @@ import sys
 
 NAMES = (
     "idle",
+    "memory",
     "output",
     "mtail",
     "instructions",

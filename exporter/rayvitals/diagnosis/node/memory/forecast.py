@@ -14,11 +14,13 @@ PARTS = 6
 BRIEF_SECONDS = 600.0
 LEAST_SHARE, LEAST_SHARE_IF_BRIEF = 0.5, 0.75
 #: A forecast reaches at most this many windows ahead.
-REACH = 4
+REACH, REACH_IF_BRIEF = 3, 1
+#: Growth that has slowed to less than this share of its earlier speed is levelling off.
+SLOWED = 0.75
 LEAST_RISE = 0.005
 LONGEST_LOAD_SECONDS = 2000.0
 #: Bytes read for each byte gained by a process that loads a model, which it may widen or quantise.
-LOAD_RATIO = (0.4, 4.0)
+LOAD_RATIO = (0.2, 4.0)
 
 
 class Forecast(NamedTuple):
@@ -52,7 +54,8 @@ def _over(history: MemoryHistory, usage: Usage, start: float, now: float) -> For
     rate = sum(rate for rate, _ in rates)
     # Memory that only passes from one stage of a pipeline to the next fills nothing.
     node_fills = troughs[-1].low - troughs[0].low >= rate * window / 3
-    if not node_fills or rate * window < LEAST_RISE * usage.limit or room > rate * window * REACH:
+    reach = window * (REACH_IF_BRIEF if window < BRIEF_SECONDS else REACH)
+    if not node_fills or rate * window < LEAST_RISE * usage.limit or room > rate * reach:
         return None
     return Forecast(room / rate, max(rates, key=lambda each: each[0])[1])
 
@@ -68,8 +71,11 @@ def _steady_rate(trace: Trace, start: float, now: float, survived_since: float) 
 
     usual, late = slope(troughs[0], troughs[-1]), slope(troughs[-3], troughs[-1])
     is_even = all(usual / 4 <= slope(*pair) <= usual * 2.5 for pair in pairwise(troughs))
-    levels_off = late < 0.6 * slope(troughs[0], troughs[2])
-    has_stopped = now - start < BRIEF_SECONDS and trace.latest - troughs[-1].low < usual * part_seconds / 8
+    # A long, gentle curve looks straight in one window, so the window before counts too.
+    earlier_speed = (troughs[0].low - trace.at(2 * start - now)) / (now - start)
+    levels_off = late < SLOWED * max(slope(troughs[0], troughs[2]), earlier_speed)
+    last_gain = trace.peak(now - part_seconds, now) - trace.peak(start, now - part_seconds)
+    has_stopped = last_gain < usual * part_seconds / 4
     # The rising edge of a sawtooth only goes back to where it has been before.
     earlier = max((each.high for each in trace.between(0, start) if each.start > survived_since), default=0)
     is_new_high = trace.peak(start, now) - earlier >= rise / 2
