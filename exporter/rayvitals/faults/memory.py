@@ -1,4 +1,4 @@
-"""A Ray driver that plays one of the catalogue's memory scenarios, and prints a line of JSON after it.
+"""A Ray driver that plays one of the catalogue's memory scenarios, and prints its actor's pid as JSON.
 
 python -m rayvitals.faults.memory ADDRESS SCENARIO BYTES SECONDS
 
@@ -12,7 +12,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
 import ray
@@ -65,17 +64,12 @@ def main(address: str, name: str, size: str, seconds: str) -> None:
     ray.init(address, log_to_driver=False)
     here: dict[str, Any] = {"resources": {name: 0.01}} if name in ray.cluster_resources() else {}
     cache: Any = ray.remote(num_cpus=0, **here)(FeatureCache).remote()
-    pid, ray_said = ray.get(cache.pid.remote()), ""
+    pid = ray.get(cache.pid.remote())
+    print(f"\n{MARK}{json.dumps({'name': name, 'pid': pid})}", flush=True)
     # Ray prefers to kill what it can retry.
     bystander = ray.remote(num_cpus=0, max_retries=1, **here)(innocent).remote()
-    try:
-        ray.get(getattr(cache, name).remote(int(size), float(seconds)))
-    except ray.exceptions.RayError as error:
-        ray_said = str(error)
-    with suppress(ray.exceptions.RayError):
-        ray.cancel(bystander, force=True)
-    print(f"\n{MARK}{json.dumps({'name': name, 'pid': pid, 'ray_said': ray_said})}", flush=True)
-    sys.exit(bool(ray_said))
+    ray.get(getattr(cache, name).remote(int(size), float(seconds)))
+    ray.cancel(bystander, force=True)
 
 
 if __name__ == "__main__":

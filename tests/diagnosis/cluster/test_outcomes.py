@@ -205,3 +205,18 @@ def test_a_childs_death_is_the_root_of_the_job_that_its_workers_error_ended():
 )
 def test_a_childs_death_is_the_root_of_the_job_that_hangs_after_it(head):
     assert report_of(head, lost_child(blocks_worker=True)).jobs[0].root.id == "child"
+
+
+@pytest.mark.parametrize(("at", "mentioned"), [(9, True), (1, False)])
+def test_a_bare_exit_mentions_a_death_that_came_just_before(at, mentioned):
+    worker = Journal(2).incident("kill", Cause.RAY_OOM_KILL, at, signal="SIGKILL")
+    root = report_of(ended_by("It exited with code 1.", Cause.EXITED), worker).root
+    assert (root.id, "ray_oom_kill" in root.summary) == ("driver", mentioned)
+
+
+@pytest.mark.parametrize("origin", [None, Origin(), Origin(node="192.0.2.2"), Origin(pid=8)])
+def test_a_driver_that_hears_of_any_victim_has_the_shortages_root(origin):
+    worker = Journal(2).incident("first", Cause.RAY_OOM_KILL, 9, pid=7)
+    worker.incident("second", Cause.RAY_OOM_KILL, 9.1, pid=8, caused_by="first", role=Role.CASCADE)
+    report = report_of(ended_by("OutOfMemoryError", Cause.RAY_OOM_KILL, origin=origin), worker)
+    assert [id for id, what in standing(report).items() if what == "root"] == ["first"]

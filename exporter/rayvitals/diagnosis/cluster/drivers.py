@@ -19,6 +19,7 @@ _TIMEOUT = re.compile(r"TimeoutError\b")
 _EXCEPTION = re.compile(r"\b[A-Z]\w*(?:Error|Exception)\b(?:: [^\n]{1,80})?")
 #: How much later than its effect a cause may be dated. Another node's loss is seen late.
 LATER_ON_THIS_NODE, LATER_ON_ANOTHER = 2.0, 60.0
+GIVING_UP_SECONDS = 5.0
 
 
 def link_drivers(graph: IncidentGraph, jobs: JobIndex) -> None:
@@ -44,6 +45,17 @@ def link_drivers(graph: IncidentGraph, jobs: JobIndex) -> None:
             # An error that reached the driver and ended it was not handled after all.
             for incident in (graph.incidents[source.id], graph.origin(source)):
                 graph.update(replace(graph.incidents[incident.id], recovered=False))
+        elif driver.cause is Cause.EXITED:
+            graph.update(_with_recent_death(driver, own))
+
+
+def _with_recent_death(driver: Incident, own: Sequence[Incident]) -> Incident:
+    """Many drivers catch Ray's error and exit. That cannot be seen, so the death is only mentioned."""
+    death = _latest([each for each in own if each.role is Role.ROOT and _is_death(each)])
+    if death is None or (driver.time or 0) - (death.last_time or death.time or 0) > GIVING_UP_SECONDS:
+        return driver
+    hint = f"It may have given up because of this, moments before: {death.cause}: {death.summary}"
+    return replace(driver, summary=f"{driver.summary} {hint}")
 
 
 def is_node_down(incident: Incident) -> bool:

@@ -43,6 +43,8 @@ class IncidentLog:
         incident_id = self._open_or_repeat(process, draft, time, count)
         if shortage := self.state.memory.shortage:
             shortage.incident_id = shortage.incident_id or incident_id
+        if root := self.state.incident(draft.caused_by):
+            self.amend(kills.with_victim(root, mask(subject(process))), time)
         return incident_id
 
     def _open_or_repeat(self, process: ProcessRecord | None, draft: Draft, time: float, count: int) -> str:

@@ -113,6 +113,8 @@ def test_all_the_kills_of_one_shortage_have_one_root():
     story.kill(story.actor("Retry", flat(0.1)), after=20).kill(100, by="kernel", after=20)
     root, *followers = story.incidents
     assert [(each.role, each.caused_by) for each in followers] == [(Role.CASCADE, root.id)] * 2
+    also = "Worker 102 (Retry) was killed with it. Worker 100 (FeatureCache) was killed with it."
+    assert root.summary.endswith(f"{BY_RAY} {also}")
 
 
 def test_a_later_shortage_with_another_culprit_is_a_root_of_its_own():

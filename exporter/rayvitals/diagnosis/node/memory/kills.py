@@ -8,7 +8,7 @@ from rayvitals.diagnosis.node.memory import culprit
 from rayvitals.diagnosis.node.memory.history import MemoryHistory, Shortage
 from rayvitals.diagnosis.node.memory.holders import whose
 from rayvitals.diagnosis.node.state import Draft, Moment, ProcessRecord, State
-from rayvitals.incident import Evidence
+from rayvitals.incident import Evidence, Incident
 from rayvitals.memory import NEARLY_FULL, Usage
 from rayvitals.settings.sources import SourceName
 
@@ -18,6 +18,7 @@ TOGETHER_SECONDS, GOING_ON_SECONDS = 2.0, 60.0
 LONGEST_SECONDS = 300.0
 #: Memory that would have run out within this time, at its latest speed, was as good as full.
 RUSH_SECONDS = 3.0
+ALSO_KILLED, MOST_NAMED = "was killed with it.", 3
 
 
 def is_kill(draft: Draft) -> bool:
@@ -47,6 +48,13 @@ def with_culprit(state: State, victim: ProcessRecord, draft: Draft, time: float,
         advice=account.advice or draft.advice,
         dedup_key=account.workload_key,
     )
+
+
+def with_victim(root: Incident, victim: str) -> Incident:
+    """Ray may kill the grower and its bystanders at once, and then which is first is chance."""
+    if root.summary.count(ALSO_KILLED) >= MOST_NAMED:
+        return root
+    return replace(root, summary=f"{root.summary} {victim} {ALSO_KILLED}")
 
 
 def _account(history: MemoryHistory, victim: ProcessRecord, steady: float) -> culprit.Account | None:
