@@ -44,6 +44,7 @@ INCIDENT_WIDTHS = {
 }
 INCIDENT_WIDTHS |= {"Latest": 140, "Failed": 140}
 HEADINGS = {"ip": "Node", "lost_ip": "Node", "SessionName": "Session", "ray_job": "Job", "incident": "Report"}
+HEADINGS |= {"memory_limit": "Limit"}
 
 
 def panel(kind: str, data: Json, size: tuple[int, int], targets: list[Json]) -> Json:

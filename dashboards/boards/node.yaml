@@ -46,7 +46,6 @@
           title: Time until memory runs out
           description: Shown only while a node's memory grows steadily towards its limit, by what grows most.
           unit: s
-          quiet: true
           series:
             "{{grower}} on {{ip}}": >-
               bottomk(10, min by (grower, ip) (
