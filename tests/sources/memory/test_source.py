@@ -64,3 +64,9 @@ def test_a_restarted_agent_still_knows_rays_threshold():
         facts.MemoryThresholdSeen(time=0, source="ray_logs", threshold=9, total=10)
     )
     assert Node(1, cursors).asked == (9, 10)
+
+
+def test_a_warning_is_not_left_standing_once_a_kill_has_freed_the_memory():
+    node = Node(used=1)
+    node.source.learn([events.MemoryForecast(time=0, seconds=1, limit_kind=LimitKind.HOST)])
+    assert node.scans(18) == 3

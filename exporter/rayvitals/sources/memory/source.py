@@ -102,7 +102,7 @@ class MemorySource(Source):
         if jumped and (usage.share >= NEARLY_FULL or moved > usage.room / 4):
             wanted = READ_SECONDS
         else:
-            wanted = RELAXED_SCAN_SECONDS if _is_roomy(usage) and not jumped else SCAN_SECONDS
+            wanted = RELAXED_SCAN_SECONDS if _is_roomy(usage) and not (jumped or warned) else SCAN_SECONDS
         affordable = self._scan_cost / (CPU_SHARE * 10 if wanted == READ_SECONDS else CPU_SHARE)
         return max(wanted, min(affordable, LONGEST_PAUSE))
 
