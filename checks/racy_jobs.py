@@ -148,7 +148,7 @@ def until_cancelled(path, action):
 
 
 def cancelled(times, action):
-    path = os.path.abspath("started")
+    path = os.path.abspath(f"started-{os.getpid()}")
     for _ in range(times):
         task = until_cancelled.remote(path, action)
         while not (os.path.exists(path) or ray.wait([task], timeout=0.001)[0]):

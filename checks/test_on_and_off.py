@@ -11,7 +11,11 @@ import pytest
 from checks.racy_jobs import MARK
 from rayvitals.causes import Cause
 from tests.harness.cluster import Cluster, json_in
+from tests.harness.waiting import wait_for
 
+JOB = Path(__file__).with_name("racy_jobs.py")
+#: Jobs that share the cluster. They mostly wait, and their contention makes the races likelier.
+AT_ONCE = 3
 #: How often to repeat each pattern, and its usual outcome. Those that start a Python each time are slow.
 PATTERNS = {
     "pool_fork": (5000, "6"),
@@ -29,13 +33,33 @@ PATTERNS = {
 }
 
 
-def run(pattern, plugin):
+def run(patterns, plugin):
+    """The output of each pattern, and the causes that the agent reported."""
     with Cluster(env={"RAYVITALS": "1" if plugin else None, "GLOO_SOCKET_IFNAME": "lo"}) as cluster:
-        cluster.start(cpus=1, wait=plugin)
-        job = Path(__file__).with_name("racy_jobs.py")
-        command = [cluster.bin / "python", job, cluster.address, pattern, PATTERNS[pattern][0]]
-        outcomes = json_in(cluster.run(command, timeout=1500).stdout.partition(MARK)[2])
-        return outcomes, {incident.cause for incident in cluster.incidents()}
+        cluster.start(cpus=AT_ONCE, wait=plugin)
+        running, outputs = [], {}
+        for pattern in patterns:
+            wait_for(lambda: sum(job.poll() is None for job in running) < AT_ONCE, "a free turn", 1500)
+            command = [cluster.bin / "python", JOB, cluster.address, pattern, PATTERNS[pattern][0]]
+            running.append(cluster.popen(command))
+        for pattern, job in zip(patterns, running, strict=True):
+            job.wait(1500)
+            outputs[pattern] = job.output.read_text()
+        return outputs, {incident.cause for incident in cluster.incidents()}
+
+
+@pytest.fixture(scope="module")
+def runs(request):
+    """Only of the patterns that were selected."""
+    chosen = [
+        item.callspec.params["pattern"] for item in request.session.items if "pattern" in item.fixturenames
+    ]
+    return {plugin: run(chosen, plugin) for plugin in (False, True)}
+
+
+def outcomes_in(output):
+    assert MARK in output, output[-4000:]
+    return json_in(output.partition(MARK)[2])
 
 
 def chance_of_so_many(on, off):
@@ -44,13 +68,16 @@ def chance_of_so_many(on, off):
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
-def test_the_plugin_makes_no_outcome_more_common(pattern):
-    (off, _), (on, causes) = run(pattern, plugin=False), run(pattern, plugin=True)
+def test_the_plugin_makes_no_outcome_more_common(runs, pattern):
+    off, on = (outcomes_in(runs[plugin][0][pattern]) for plugin in (False, True))
     print(f"\n{pattern}: off {off}, on {on}")
     times, usual = PATTERNS[pattern]
     assert on[usual] > 0.9 * times or on[usual] > 0.9 * off[usual]
     assert on.keys().isdisjoint({"died", "WorkerCrashedError", "'swallowed'"} - off.keys())
     for outcome in on.keys() - {usual}:
         assert chance_of_so_many(on[outcome], off.get(outcome, 0)) > 0.001, outcome
+
+
+def test_the_patterns_raise_no_alarm(runs):
     # The hooks are set off by making Ray's report of a task's error.
-    assert causes <= {Cause.APPLICATION_ERROR}
+    assert runs[True][1] <= {Cause.APPLICATION_ERROR}
