@@ -20,9 +20,8 @@ SLOW = {name for name in EVERY if name.startswith(("spawn", "forkserver", "data_
 QUICK = [name for name in EVERY if name not in SLOW]
 SOME = {"data_loader_crashes", "spawn_engine_has_no_device", "forkserver_engine_killed"}
 MODES = {
-    "full": (NEWEST, {}, QUICK),
     "old_kernel": (NEWEST, OLD_KERNEL, [name for name in EVERY if name in QUICK or name in SOME]),
-    "full-every": (NEWEST, {}, EVERY),
+    "full": (NEWEST, {}, EVERY),
     "old_kernel-every": (NEWEST, OLD_KERNEL, EVERY),
     "oldest_ray-old_kernel": (OLDEST, OLD_KERNEL, WITHOUT_TORCH),
 }
@@ -48,7 +47,7 @@ def play(cluster, cgroup, held, names):
     return wait_for(told, "the scenarios", timeout=400)
 
 
-@pytest.fixture(scope="module", params=[exhaustive(mode) if "-" in mode else mode for mode in MODES])
+@pytest.fixture(scope="module", params=[mode if mode == "old_kernel" else exhaustive(mode) for mode in MODES])
 def played(request):
     bin_dir, env, names = MODES[request.param]
     env = env | {"GLOO_SOCKET_IFNAME": "lo"}

@@ -166,6 +166,12 @@ def test_a_child_killed_for_memory(named):
     assert root.certainty is (Certainty.OBSERVED if named else Certainty.INFERRED)
 
 
+def test_the_kernel_may_name_a_child_that_is_not_known_yet():
+    kill = replace(story.oom_count(T - 0.05), victim_pid=ENGINE)
+    root = Story(PID).tell(kill, story.oom_count(), reaped(), raises()).incidents[0]
+    assert (root.cause, root.certainty) == (Cause.KERNEL_OOM_KILL, Certainty.OBSERVED)
+
+
 def test_an_outsiders_sigterm_counts_even_if_a_handler_turns_it_into_an_exit():
     told = Story(PID).tell(born(), story.sent("SIGTERM", ENGINE), ended(ENGINE, T, code=1), raises())
     root = told.incidents[0]

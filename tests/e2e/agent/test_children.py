@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -25,7 +26,10 @@ spool.note(records.Connected())
 HOLD = "mount -t tmpfs none /dev && exec sleep 600 3>/dev/nvidia3"
 HOLDER = ["unshare", "--user", "--map-root-user", "--mount", "sh", "-c", HOLD]
 NO_PIDFD = "import os; del os.pidfd_open"
-BRIEF = "from rayvitals.sources.children import orphans; orphans.GRACE_SECONDS = 1"
+BRIEF = """
+from rayvitals.sources.children import orphans, source
+orphans.GRACE_SECONDS = source.ANNOUNCE_SECONDS = 1
+"""
 
 
 class Node(StandInNode):
@@ -90,7 +94,7 @@ def test_an_orphan_that_holds_a_device_is_reported_and_named_and_lives_on(node, 
 
 @pytest.mark.parametrize("prelude", ["", NO_PIDFD])
 def test_a_child_that_dies_while_the_agent_is_away_is_still_the_root(node, prelude):
-    node.prelude = prelude
+    node.prelude += f"\n{prelude}"
     node.start_agent()
     worker = node.run_worker("""
         print(child := os.posix_spawnp("sleep", ["sleep", "600"], {}))
@@ -112,6 +116,27 @@ def test_a_child_that_dies_while_the_agent_is_away_is_still_the_root(node, prelu
         "sleep",
         root.id,
     )
+
+
+def test_a_young_child_that_is_killed_and_never_reaped_is_seen_from_outside(node):
+    node.prelude = ""
+    node.start_agent()
+    worker = node.run_worker("""
+        print(child := os.posix_spawnp("sleep", ["sleep", "600"], {}))
+        sys.stdin.read()
+    """)
+    child = int(worker.stdout.readline())
+    described = f"/proc/{node.agent.pid}/fdinfo"
+
+    def is_followed():
+        with suppress(OSError):
+            return any(f"Pid:\t{child}\n" in file.read_text() for file in Path(described).iterdir())
+
+    wait_for(is_followed, "the agent to hold the child's pidfd")
+    assert f'"pid":{child},' not in node.checkpoint.read_text()
+    os.kill(child, signal.SIGKILL)
+    wait_for(lambda: f'"pid":{child},' in node.checkpoint.read_text(), "the death to be seen")
+    wait_for(lambda: "WorkerObserved" in node.checkpoint.read_text(), "the worker to be observed")
 
 
 def test_a_crash_that_a_child_prints_into_its_workers_file_gives_its_frames(node):

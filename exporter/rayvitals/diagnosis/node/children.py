@@ -18,6 +18,7 @@ SWEEP_SECONDS = 5.0
 #: Ray kills a worker's children just before it says that the worker is leaving.
 CLEAN_UP_SECONDS = 0.05
 REMEMBERED = 256
+KILLS_REMEMBERED = 32
 MOST_LIVING = 4096
 #: A shell passes on its command's signal as an exit code.
 RELAYED = {128 + each.value: each.name for each in Signals if each.value < 32}
@@ -115,6 +116,13 @@ def on_found_dead(log: IncidentLog, worker: ProcessRecord, fact: facts.ChildFoun
         state.verdict_due.setdefault(child.pid, log.now.steady + verdict.VERDICT_DELAY)
 
 
+def keep_kill(state: State, pid: int, kill: facts.OomKill) -> None:
+    """The kernel may name a child before we know of it. Of its reports, the longest says most."""
+    known = state.unclaimed_oom_kills.get(pid)
+    if known is None or kill.time - known.time > LEAVING_SECONDS or len(kill.text) > len(known.text):
+        remember(state.unclaimed_oom_kills, pid, kill, KILLS_REMEMBERED)
+
+
 def close_all(log: IncidentLog, worker: ProcessRecord) -> None:
     """Before the worker's own verdict, which may follow from theirs."""
     state, kin = log.state, log.state.kin.get(worker.pid)
@@ -137,6 +145,9 @@ def _judge(log: IncidentLog, child: ProcessRecord) -> None:
     state, time = log.state, child.death_time()
     worker, kin = state.processes[child.worker_pid or 0], state.kin[child.worker_pid or 0]
     remember(kin.ended, child.pid, time, REMEMBERED)
+    kill = state.unclaimed_oom_kills.pop(child.pid, None)
+    if kill and abs(time - kill.time) < LEAVING_SECONDS:
+        child.oom = max(filter(None, (child.oom, kill)), key=lambda report: len(report.text))
     signals.settle(log, inherit(state, child))
     symptoms.settle(log, child)
     failure = _failure(state, worker, kin, child) if child.end else None

@@ -186,6 +186,8 @@ def _note_oom_kill(state: State, kill: facts.OomKill) -> None:
         state.oom_counts = [*state.oom_counts[-32:], kill]
     else:
         state.named_oom_kills = [*state.named_oom_kills[-32:], kill.time]
+        if process is None:
+            children.keep_kill(state, kill.victim_pid, kill)
 
 
 def _report_lost_node(log: IncidentLog, fact: facts.NodeMarkedDead) -> None:

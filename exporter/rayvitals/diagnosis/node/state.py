@@ -385,6 +385,8 @@ class State:
     #: By the worker's pid, and by the child's.
     kin: dict[int, Kin] = field(default_factory=dict)
     orphans: dict[int, Orphan] = field(default_factory=dict)
+    #: By the victim's pid, which may yet turn out to be a child's.
+    unclaimed_oom_kills: dict[int, facts.OomKill] = field(default_factory=dict)
 
     ray_pids: set[int] = field(default_factory=set)
     launcher_pid: int | None = None

@@ -1,6 +1,7 @@
 """Follows the workers' descendants from outside, and joins that with what their probes note.
 
 A child is followed once it has lived for a moment. Of a shorter life only its parent's note can tell.
+DataLoaders start and end children all the time, so diagnosis is told of a young one only when it matters.
 """
 
 import os
@@ -36,6 +37,7 @@ LOOK_SECONDS = 2.0
 HURRIED_SECONDS = 0.25
 TIDY_SECONDS = 5.0
 OLD_ENOUGH_SECONDS = 0.5
+ANNOUNCE_SECONDS = 60.0
 #: How long a worker is observed after a child's failure, and for as long after that as it does not stir.
 OBSERVE_SECONDS = 600
 OBSERVED = "observed worker/"
@@ -53,6 +55,8 @@ class _Followed:
     worker: int
     born: float
     name: str | None
+    #: Its start, until diagnosis has been told of it.
+    unannounced: facts.ChildStarted | None = None
     pidfd: int | None = None
 
 
@@ -73,6 +77,8 @@ class Children(Source):
         self._tree, self._logs, self._cursors, self._rulebook = tree, logs, cursors, rulebook
         self._read_status = read_status
         self._epoll = select.epoll() if sys.platform == "linux" and node.raylet_pid else None
+        #: For the children that are not announced, whose end wakes nobody.
+        self._quiet = select.epoll() if self._epoll else None
         self._notes = FamilyNotes(node, cursors, rulebook)
         self._orphans = Orphans()
         self._workers: set[int] = set()
@@ -140,10 +146,11 @@ class Children(Source):
             yield from self._resume(self._resumed.pop(), now)
         for fact in self._notes.read(self._workers, now):
             yield from self._noted(fact, now)
-        if self._epoll is None:
+        if self._epoll is None or self._quiet is None:
             return
-        for pidfd, _ in self._epoll.poll(0, len(self._pids) + 1) if self._pids else ():
-            yield from self._ended(self._pids[pidfd], now)
+        for epoll in (self._epoll, self._quiet) if self._pids else ():
+            for pidfd, _ in epoll.poll(0, len(self._pids) + 1):
+                yield from self._ended(self._pids[pidfd], now)
         due, hurried = steady >= self._next_look, self._hurried and steady >= self._next_hurried
         if self._workers and (due or hurried):
             yield from self._look(now)
@@ -158,8 +165,8 @@ class Children(Source):
         self._notes.close()
         for pid in list(self._followed):
             self._unfollow(pid)
-        if self._epoll:
-            self._epoll.close()
+        for epoll in filter(None, (self._epoll, self._quiet)):
+            epoll.close()
 
     def _noted(self, fact: Fact, now: float) -> Iterator[Fact]:
         if isinstance(fact, facts.ChildStarted) and fact.pid and self._epoll:
@@ -175,13 +182,14 @@ class Children(Source):
             self._begin_observing(self._writers_worker, now)
 
     def _follow_writer(self, fact: facts.ChildStarted, pid: int, now: float) -> Iterator[Fact]:
-        if pid in self._followed or pid in self._rays:
+        if pid in self._rays:
             return
-        stat = read_stat(pid)
+        stat = None if pid in self._followed else read_stat(pid)
         if stat is not None and time.time() - stat.age() < fact.time + 1:
-            yield from self._follow(stat, fact.worker_pid, min(fact.time, time.time() - stat.age()))
-            if pid in self._followed:
-                return
+            self._follow(stat, fact.worker_pid, min(fact.time, time.time() - stat.age()))
+        if pid in self._followed:
+            yield from self._announce(self._followed[pid])
+            return
         yield fact
         yield facts.ProcessEnded(time=max(now, fact.time), source=SOURCE, pid=pid, seen=False)
 
@@ -192,7 +200,9 @@ class Children(Source):
             self._orphans.add(pid, stat.born if stat and same else -1.0)
         elif stat is not None and same:
             self._tree.adopt(pid, stat.parent if stat.parent != 1 else fact.worker_pid)
-            yield from self._follow(stat, fact.worker_pid, fact.time)
+            self._follow(stat, fact.worker_pid, fact.time)
+            if pid in self._followed:
+                yield from self._announce(self._followed[pid])
         elif self._epoll:
             yield facts.ProcessEnded(time=now, source=SOURCE, pid=pid, seen=False)
 
@@ -211,9 +221,12 @@ class Children(Source):
                     continue
                 stat = None if pid in self._followed else read_stat(pid)
                 if stat and (worker in hurried or stat.is_zombie or stat.age() > OLD_ENOUGH_SECONDS):
-                    yield from self._follow(stat, worker, now - stat.age())
+                    self._follow(stat, worker, now - stat.age())
         self._passed_over = present & (self._passed_over | set(self._tree.children_of_init()))
         for pid, child in list(self._followed.items()):
+            matters = child.worker in hurried or child.worker in self._samples
+            if child.unannounced and (matters or now - child.unannounced.time > ANNOUNCE_SECONDS):
+                yield from self._announce(child)
             # A big process takes seconds to go, and its parent sees its pipes close long before.
             if child.pidfd is None or child.worker in hurried:
                 stat = read_stat(pid)
@@ -234,17 +247,17 @@ class Children(Source):
             candidates.append(int(inherited.partition(b":")[0]))
         return next((each for each in candidates if each in self._workers), None)
 
-    def _follow(self, stat: Stat, worker: int, started: float) -> Iterator[Fact]:
+    def _follow(self, stat: Stat, worker: int, started: float) -> None:
         if len(self._followed) >= MOST_FOLLOWED:
             return
         child = self._followed[stat.pid] = _Followed(worker, stat.born, _name(stat))
-        if self._epoll is not None and len(self._pids) < MOST_PIDFDS:
+        if self._quiet is not None and len(self._pids) < MOST_PIDFDS:
             # A kernel before 5.3 has none.
             with suppress(OSError, AttributeError):
                 child.pidfd = os.pidfd_open(stat.pid)
                 self._pids[child.pidfd] = stat.pid
-                self._epoll.register(child.pidfd, select.EPOLLIN)
-        yield facts.ChildStarted(
+                self._quiet.register(child.pidfd, select.EPOLLIN)
+        child.unannounced = facts.ChildStarted(
             time=started,
             source=SOURCE,
             pid=stat.pid,
@@ -252,6 +265,14 @@ class Children(Source):
             name=child.name,
             parent_is_python=stat.parent == worker or _is_python(stat.parent),
         )
+
+    def _announce(self, child: _Followed) -> Iterator[Fact]:
+        started, child.unannounced = child.unannounced, None
+        if started is not None:
+            if child.pidfd is not None and self._quiet and self._epoll:
+                self._quiet.unregister(child.pidfd)
+                self._epoll.register(child.pidfd, select.EPOLLIN)
+            yield started
 
     def _unfollow(self, pid: int) -> None:
         child = self._followed.pop(pid, None)
@@ -261,19 +282,25 @@ class Children(Source):
 
     def _ended(self, pid: int, now: float) -> Iterator[Fact]:
         child, stat = self._followed[pid], read_stat(pid)
-        status = None
+        status = name = None
         if stat is not None and stat.born == child.born:
             # Until its parent reaps it, any kernel shows how it ended. It shows 0 to who may not know.
             status = decode_status(stat.status) if stat.status else None
             self._passed_over.add(pid)
-            if not (child.name or "").startswith(name := _name(stat)):
-                yield facts.ChildStarted(time=now, source=SOURCE, pid=pid, worker_pid=child.worker, name=name)
+            name = _name(stat)
         if status is None and child.pidfd is not None and self._read_status:
             status = exit_status(child.pidfd)
         self._unfollow(pid)
         code, signal = status or (None, None)
+        by_signal = bool(signal or (code or 0) > SHELL_SIGNALS)
+        if child.unannounced:
+            if not by_signal:
+                return
+            yield child.unannounced
+        if name and not (child.name or "").startswith(name):
+            yield facts.ChildStarted(time=now, source=SOURCE, pid=pid, worker_pid=child.worker, name=name)
         yield facts.ProcessEnded(time=now, source=SOURCE, pid=pid, exit_code=code, signal=signal)
-        if signal or (code or 0) > SHELL_SIGNALS:
+        if by_signal:
             yield from self._after_death(pid, child.worker, signal or "", now)
 
     def _after_death(self, pid: int, worker: int, signal: str, time: float) -> Iterator[Fact]:
