@@ -7,6 +7,7 @@ import math
 from collections.abc import Iterator, Sequence
 from html import escape
 from importlib import resources
+from itertools import groupby
 
 from rayvitals.causes import Cause, JobStatus, Role
 from rayvitals.diagnosis.cluster.job import Job
@@ -147,10 +148,7 @@ def _failure(attributes: str, incident: Incident, followers: Sequence[Incident])
         f'{_text(incident.summary)} <span class="faint">{_text(whereabouts(incident))}</span></summary>',
         f'<p class="faint">{"<br>".join(_text(fact) for fact in facts if fact)}</p>',
         "<h3>Evidence</h3>" if incident.evidence else "",
-        *(
-            f"<pre><b>{_text(evidence_heading(item.source))}</b>\n{_text(item.text)}</pre>"
-            for item in incident.evidence
-        ),
+        *_evidence(incident),
         f"<h3>What to do</h3><p>{_text(incident.advice)}</p>",
     ]
     if followers:
@@ -160,6 +158,12 @@ def _failure(attributes: str, incident: Incident, followers: Sequence[Incident])
             parts.append(f"<li>and {len(followers) - MAX_FOLLOWERS:,} more</li>")
         parts.append("</ul>")
     return "".join(parts) + "</details>"
+
+
+def _evidence(incident: Incident) -> Iterator[str]:
+    for source, items in groupby(incident.evidence, lambda item: item.source):
+        lines = "\n".join(_text(item.text) for item in items)
+        yield f"<pre><b>{_text(evidence_heading(source))}</b>\n{lines}</pre>"
 
 
 def _timeline(report: Report, jobs: Sequence[Job], failures: Sequence[Failure]) -> dict[str, object]:
