@@ -1,7 +1,9 @@
 import os
 import signal
 import subprocess
+import threading
 
+import psutil
 import pytest
 
 from rayvitals.sources.processes.tree import ProcessTree, read_stat
@@ -31,6 +33,23 @@ def test_a_child_stays_in_its_family_when_its_parent_dies(family):
     wait_for(lambda: read_stat(middle) is None, "the parent to be reaped")
     subprocess.run(["true"])
     assert tree.descendants(top) == [last]
+
+
+def test_a_new_child_is_found_without_a_listing_and_a_new_thread_is_none(monkeypatch):
+    tree, done = ProcessTree(), threading.Event()
+    monkeypatch.setattr("rayvitals.sources.processes.tree.FEW_PIDS", 2**22)
+    tree.refresh()
+    monkeypatch.delattr(psutil, "pids")
+    thread = threading.Thread(target=done.wait)
+    thread.start()
+    with subprocess.Popen(["sleep", "600"]) as child:
+        found = tree.descendants(os.getpid()), tree.descendants(os.getppid())
+        child.kill()
+    done.set()
+    assert child.pid in found[0]
+    assert thread.native_id not in found[1]
+    tree.refresh()
+    assert child.pid not in tree.below(os.getpid())
 
 
 def test_a_zombie_shows_its_status_and_is_no_descendant():

@@ -3,14 +3,18 @@
 import os
 import sys
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
 import psutil
 
-#: The list of processes is read again after this long, even if no pid seems to have been given out.
-STALE_SECONDS = 10.0
+#: The whole list of processes is read again after this long.
+STALE_SECONDS = 60.0
+#: So many new pids are read one by one even on a small node.
+FEW_PIDS = 1000
+#: A process shows in /proc a moment after it has its pid, so the latest few are tried twice.
+UNBORN_PIDS = 8
 _EXITING = 0x4
 
 
@@ -67,13 +71,16 @@ def read_stat(pid: int) -> Stat | None:
 class ProcessTree:
     """Remembers each process's parent as it was first seen, so a child stays in its family when that dies.
 
-    Many kernels do not list a process's children, so this lists /proc and reads only what is new there.
+    Many kernels do not list a process's children, and a listing of /proc takes milliseconds on a big node.
+    Linux gives pids out in order, so between listings this reads only those that it has given out since.
     """
 
     def __init__(self) -> None:
         self._parents: dict[int, int] = {}
-        self._children: dict[int, list[int]] | None = None
-        self._newest_pid = b""
+        self._children: dict[int, set[int]] = {}
+        #: Those that a caller was given, and whose end is therefore looked for at each refresh.
+        self._asked: set[int] = set()
+        self._newest_pid = 0
         self._listed = -STALE_SECONDS
 
     def descendants(self, pid: int, stop_at: Container[int] = ()) -> list[int]:
@@ -83,48 +90,68 @@ class ProcessTree:
 
     def below(self, pid: int, stop_at: Container[int] = ()) -> list[int]:
         """The same as of the last refresh, so with those that have ended since, and with zombies."""
-        if self._children is None:
-            self._children = {}
-            for child, parent in self._parents.items():
-                self._children.setdefault(parent, []).append(child)
         found, seen = [pid], {pid}
         for parent in found:
-            children = self._children.get(parent, ())
-            found += (child for child in children if child not in stop_at and child not in seen)
-            seen.update(children)
+            children = self._children.get(parent, set()) - seen
+            found += sorted(child for child in children if child not in stop_at)
+            seen |= children
+        self._asked.update(found[1:])
         return found[1:]
 
     def children_of_init(self) -> Iterator[int]:
         """Among them are processes whose parent had died before they were first seen."""
-        return (pid for pid, parent in self._parents.items() if parent == 1)
+        return iter(self._children.get(1, ()))
 
     def adopt(self, pid: int, parent: int) -> None:
-        """For a process whose family is known by other means."""
-        self._parents[pid], self._children = parent, None
+        """Also for a process whose family is known by other means."""
+        if pid in self._parents:
+            self._children.get(self._parents[pid], set()).discard(pid)
+        self._parents[pid] = parent
+        self._children.setdefault(parent, set()).add(pid)
 
     def refresh(self) -> None:
-        """Costs one small read while no process or thread has been started."""
-        newest, now = read_proc("loadavg").rpartition(b" ")[2], time.monotonic()
-        if newest and newest == self._newest_pid and now - self._listed < STALE_SECONDS:
+        said, now = read_proc("loadavg").rpartition(b" ")[2].strip(), time.monotonic()
+        before, self._newest_pid = self._newest_pid, int(said) if said.isdigit() else 0
+        in_order = before > 0 and 0 <= self._newest_pid - before <= max(len(self._parents), FEW_PIDS)
+        if in_order:
+            for pid in range(before + 1, self._newest_pid + 1):
+                self._drop(pid)
+            self._add(range(max(2, before + 1 - UNBORN_PIDS), self._newest_pid + 1))
+        asked, self._asked = self._asked, set()
+        if in_order and now - self._listed < STALE_SECONDS:
+            gone = {pid for pid in asked if not os.access(f"/proc/{pid}", os.F_OK)}
+        else:
+            self._listed, present = now, set(psutil.pids())
+            gone = self._parents.keys() - present
+            self._add(present)
+        for pid in gone:
+            self._drop(pid)
+
+    def _add(self, pids: Iterable[int]) -> None:
+        for pid in pids:
+            if pid not in self._parents and (parent := _parent(pid)) is not None:
+                self.adopt(pid, parent)
+
+    def _drop(self, pid: int) -> None:
+        """Its children go to its parent."""
+        parent, children = self._parents.pop(pid, None), self._children.pop(pid, set()) - {pid}
+        if parent is None:
+            if children:
+                self._children[pid] = children
             return
-        self._newest_pid, self._listed = newest, now
-        present, known = set(psutil.pids()), self._parents
-        gone = {pid: known.pop(pid) for pid in known.keys() - present}
-        for pid in [pid for pid, parent in known.items() if parent in gone] if gone else ():
-            for _ in gone:
-                if known[pid] not in gone:
-                    break
-                known[pid] = gone[known[pid]]
-        new = {pid: parent for pid in present - known.keys() if (parent := _parent(pid)) is not None}
-        known |= new
-        if gone or new:
-            self._children = None
+        siblings = self._children.get(parent, set())
+        siblings.discard(pid)
+        for child in children:
+            self.adopt(child, parent)
+        if not self._children.get(parent):
+            self._children.pop(parent, None)
 
 
 def _parent(pid: int) -> int | None:
     if sys.platform == "linux":
-        fields = read_proc(f"{pid}/stat").rpartition(b") ")[2].split(maxsplit=2)
-        return int(fields[1]) if len(fields) > 2 else None
+        fields = read_proc(f"{pid}/stat").rpartition(b") ")[2].split(maxsplit=36)
+        # A thread's id opens in /proc too. It is known by sending no signal when it ends.
+        return int(fields[1]) if len(fields) > 36 and fields[35] != b"-1" else None
     with suppress(psutil.Error):
         return psutil.Process(pid).ppid()
     return None
