@@ -4,7 +4,9 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 
 import psutil
 import ray
@@ -12,8 +14,9 @@ import ray
 from benchmarks.measuring import change, compile_as_installed, cpu_seconds, program, ratios, spread
 from tests.harness.cluster import ROOT, Cluster
 from tests.harness.waiting import free_port
+from tests.probe.probed import Probed
 
-PAIRS, COMMANDS, A_SECOND = 40, 50, 100
+PAIRS, COMMANDS, COUNTED, A_SECOND = 40, 50, 50, 100
 RANKS, LOADERS, WINDOWS, WINDOW_SECONDS = 8, 4, 3, 10
 
 
@@ -51,6 +54,23 @@ class Worker:
             for batch in torch.utils.data.DataLoader(range(100), num_workers=LOADERS):
                 torch.distributed.all_reduce(batch)
                 time.sleep(0.1)
+
+
+def instructions_for_a_command(switch):
+    """In a Python that starts as a worker does, without Ray. Those of a run with no command are taken off."""
+    counts = []
+    for commands in (0, COUNTED):
+        with tempfile.TemporaryDirectory() as folder:
+            code = f"import subprocess\nfor _ in range({commands}): subprocess.run(['true'], check=True)"
+            valgrind = [program("valgrind"), "--tool=callgrind", "--callgrind-out-file=counts.%p"]
+            said = Probed(Path(folder)).run(code, switch=switch, before=valgrind, PYTHONHASHSEED="0").stderr
+        counts.append(int(re.findall(r"Collected : (\d+)", said)[-1]))
+    return (counts[1] - counts[0]) / COUNTED
+
+
+def count_instructions():
+    off, on = map(instructions_for_a_command, (None, "1"))
+    print(f"a command, the worker's instructions: off {off:.0f}, on {100 * (on / off - 1):+.2f}%", flush=True)
 
 
 def beside_the_log_monitor(what, agent, monitor):
@@ -94,6 +114,7 @@ def drive(address, agent, monitor):
 
 def main():
     compile_as_installed()
+    count_instructions()
     path = os.pathsep.join(filter(None, (str(ROOT), os.environ.get("PYTHONPATH"))))
     with Cluster(env={"PYTHONPATH": path, "GLOO_SOCKET_IFNAME": "lo", "OMP_NUM_THREADS": "1"}) as cluster:
         cluster.start(cpus=1)
