@@ -70,18 +70,7 @@
               sum by (backend, phase) (
                 <<step_growth('rayvitals_collective_setup_seconds_count{outcome="failed", ' ~ chosen ~ "}")>>) > 0
       - section: In training
-      - listing:
-          title: Ranks that others wait for
-          description: Members of a blocked group that are not in its collective, whether they are stuck or at work.
-          labels: [group, rank, host, ip]
-          values:
-            Others have waited:
-              unit: s
-              query: >-
-                {% set awaited = "(rayvitals_collective_member{" ~ in_session ~ "} unless on (" ~ group ~ ", rank) "
-                  ~ blocked_since(in_session) ~ ")" %}
-                topk(100, max by (group, rank, host, ip) (<<with_host(awaited, in_session)>>
-                  * on (<<group>>) group_left () (time() - min by (<<group>>) (<<blocked_since(in_session)>>))))
+      - awaited-ranks
       - listing:
           title: Blocked ranks
           description: The 100 ranks that have waited longest in a collective, for some seconds at least.

@@ -5,6 +5,9 @@
     panels:
       - health
       - recent-incidents
+      - missing-ranks
+      - awaited-ranks
+      - unschedulable-work
       - root-incidents
       - incidents-over-time
       - failed-exits

@@ -138,6 +138,21 @@
                 * on (<<group>>) group_left () (time() - min by (<<group>>) (
                   rayvitals_collective_waiting_since_timestamp_seconds{<<in_session>>}))))
 
+- name: awaited-ranks
+  panels:
+    - listing:
+        title: Ranks that others wait for
+        description: Members of a blocked group that are not in its collective, whether they are stuck or at work.
+        labels: [group, rank, host, ip]
+        values:
+          Others have waited:
+            unit: s
+            query: >-
+              {% set awaited = "(rayvitals_collective_member{" ~ in_session ~ "} unless on (" ~ group ~ ", rank) "
+                ~ blocked_since(in_session) ~ ")" %}
+              topk(100, max by (group, rank, host, ip) (<<with_host(awaited, in_session)>>
+                * on (<<group>>) group_left () (time() - min by (<<group>>) (<<blocked_since(in_session)>>))))
+
 - name: failed-exits
   panels:
     - chart:
