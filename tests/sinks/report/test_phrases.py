@@ -1,8 +1,9 @@
 import pytest
 
-from rayvitals.causes import Cause
+from rayvitals.causes import Cause, Component
+from rayvitals.incident import Incident
 from rayvitals.settings.sources import SourceName
-from rayvitals.sinks.report.phrases import evidence_heading
+from rayvitals.sinks.report.phrases import evidence_heading, whereabouts
 
 
 @pytest.mark.parametrize("source", SourceName)
@@ -19,3 +20,8 @@ def test_a_causes_advice_names_no_schedulers_command():
     """It is shown on every platform. A rule that has seen Slurm or Kubernetes gives its own."""
     commands = ("kubectl", "sacct", "scontrol")
     assert [cause for cause in Cause if any(each in cause.advice for each in commands)] == []
+
+
+def test_work_that_cannot_be_placed_is_not_laid_at_the_heads_door():
+    fields = {"cause": Cause.UNSCHEDULABLE, "component": Component.NODE, "host": "head"}
+    assert whereabouts(Incident(id="a", summary="", advice="", **fields)) == "in the cluster's queue"

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from datetime import datetime, timezone
 
-from rayvitals.causes import Certainty, Role
+from rayvitals.causes import Cause, Certainty, Component, Role
 from rayvitals.incident import Incident
 from rayvitals.settings.sources import SourceName
 
@@ -65,6 +65,9 @@ def one_line(incident: Incident) -> str:
 
 def whereabouts(incident: Incident) -> str:
     """'rank 3, worker RayTrainWorker, pid 412, on node-b (192.0.2.4)', with as much as is known."""
+    if incident.cause is Cause.UNSCHEDULABLE and incident.component is Component.NODE:
+        # The head only reports it. The work is on no node.
+        return "in the cluster's queue"
     node, child = incident.host or incident.node, incident.child
     if incident.host and incident.node and incident.host != incident.node:
         node = f"{incident.host} ({incident.node})"
