@@ -69,7 +69,10 @@ def test_a_million_lives_are_each_counted_once_in_flat_memory(tmp_path):
         f"journal {journal_bytes / 2**20:.1f} MiB"
     )
     assert total("worker_spawns_total") == total("worker_exits_total") == LIVES
-    assert (total("workers"), total("dropped_total")) == (0, 0)
+    assert total("workers") == 0
+    # Only the latest incidents have series of their own. Nothing else may be given up.
+    drops = (s for family in metrics.collect() for s in family.samples if s.name == "rayvitals_dropped_total")
+    assert {each.labels["kind"] for each in drops} <= {"incident_series"}
     counts = {}
     for record in (journal.decode(line) for path in files for line in path.read_bytes().splitlines()):
         if isinstance(record, IncidentReported):
