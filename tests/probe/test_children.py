@@ -1,8 +1,10 @@
 """What the probe notes of a worker's descendants, and that they end exactly as they do without it."""
 
+import ctypes
 import json
 import signal
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
@@ -12,6 +14,9 @@ from rayvitals.probe import family
 
 METHODS = ("fork", "spawn", "forkserver")
 CRASH = "ctypes.string_at(0)"
+needs_stack_dumps = pytest.mark.skipif(
+    not hasattr(ctypes.pythonapi, "_Py_DumpTraceback"), reason="this Python does not export its stack dump"
+)
 
 
 def notes(probed, kind=None):
@@ -43,6 +48,7 @@ def test_a_childs_fatal_signal_is_noted_by_whoever_reaps_it(probed, method):
     assert [note["kind"] for note in probed.records()] == ["hello", "exit"]
 
 
+@needs_stack_dumps
 def test_a_forked_child_saves_its_stack_and_the_faulting_instruction(probed):
     probed.run(in_a_child("fork", CRASH))
     (saved,) = notes(probed, "libraries")
@@ -69,6 +75,7 @@ def test_a_child_that_takes_the_signals_as_torch_does_still_saves_its_stack(prob
     assert "in engine" in notes(probed, "libraries")[0]["stack"]
 
 
+@needs_stack_dumps
 def test_a_spawned_child_keeps_its_default_actions_unless_asked(probed):
     handled = "print(*(line for line in open('/proc/self/status') if line.startswith(('SigCgt', 'SigIgn'))))"
     code = f"import subprocess; subprocess.run([sys.executable, '-c', {handled!r}])"
@@ -111,6 +118,7 @@ def test_no_code_of_ours_runs_at_a_fork_or_in_a_healthy_child(probed):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="a traceback shows the wrapper")
 def test_a_childs_device_init_and_setup_are_noted_without_asking_ray(probed, method):
     probed.module("torch/__init__.py")
     probed.module(

@@ -2,6 +2,7 @@
 
 import copy
 import importlib.util
+import sys
 
 import pytest
 
@@ -63,6 +64,7 @@ def test_each_table_hooks_exactly_the_modules_that_are_listed_for_it():
         assert {hook.module for hook in table} == set(modules)
 
 
+@pytest.mark.skipif(sys.version_info < (3, 11), reason="a traceback shows the wrapper")
 def test_signatures_warnings_and_tracebacks_are_as_without_us(probed):
     probed.module("torch/__init__.py")
     probed.module(
