@@ -104,7 +104,7 @@ def _load_actor(call: Call) -> Steps:
         yield
         # Ray names its stand-in for a class that cannot be loaded, and not the class.
         if getattr(call.result, "__name__", None) == "TemporaryActor":
-            spool.note(records.Workload(name=described.class_name[:400]))
+            spool.note(records.Workload(name=described.class_name.rpartition(".")[2][:400]))
 
 
 def _stop_job(call: Call) -> None:
