@@ -31,6 +31,8 @@ mount -t 9p -o trans=virtio results results
 mount -t proc none proc
 mount -t sysfs none sys
 mount -t devtmpfs none dev
+touch dev/termination-log
+chown 1000 dev/termination-log
 mkdir dev/shm
 mount -t tmpfs none dev/shm
 ln -s /proc/self/fd dev/fd

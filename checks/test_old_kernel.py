@@ -12,8 +12,9 @@ HOURS = 3
 
 @pytest.mark.timeout(HOURS * 3600 + 600)
 def test_the_scenes_pass_on_debians_kernel_without_root(tmp_path):
-    command = [sys.executable, "-m", "pytest", "-v", "-p", "no:cacheprovider", "--timeout=3000"]
-    command += ["--junit-xml=/results/report.xml", "checks/old_kernel_scenes.py"]
+    command = ["env", "RAYVITALS_TEST_KEEP=/results", sys.executable]
+    command += ["-m", "pytest", "-v", "-p", "no:cacheprovider", "--timeout=3000"]
+    command += ["--junit-xml=/results/report.xml", "tests/probe/test_yama.py", "checks/old_kernel_scenes.py"]
     results = run_in_guest(command, tmp_path, HOURS * 3600)
     output = (results / "output.txt").read_text(errors="replace")
     print(output)
