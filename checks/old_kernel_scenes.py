@@ -70,7 +70,7 @@ def ask(cluster):
 
 def only_incident(cluster, pid):
     cluster.exit_of(pid)
-    (incident,) = cluster.incidents(pid=pid)
+    (incident,) = [each for each in cluster.incidents() if pid in (each.pid, *each.pids)]
     return incident
 
 

@@ -35,7 +35,8 @@ def played(request):
 
 @pytest.mark.parametrize("scenario", FAULTS, ids=lambda scenario: scenario.name)
 def test_a_fault_is_exactly_one_incident_with_its_cause(played, scenario):
-    incidents = played.incidents(pid=played.pids[scenario.name])
+    pid = played.pids[scenario.name]
+    incidents = [each for each in played.incidents() if pid in (each.pid, *each.pids)]
     causes = [incident.cause for incident in incidents]
     if "no_probe" in played.mode:
         # Less exact, never wrong. Errors reach no log at all.
@@ -49,7 +50,10 @@ def test_a_fault_is_exactly_one_incident_with_its_cause(played, scenario):
         return
     assert causes == [scenario.expected]
     (incident,) = incidents
-    assert (incident.role, incident.count, incident.signal) == ("root", 1, scenario.signal)
+    assert (incident.role, incident.pid, incident.signal) == ("root", pid, scenario.signal)
+    # An unwatched SIGHUP cannot be told from the SIGKILL before it, and so repeats that incident.
+    alike = scenario.signal == "SIGKILL" and "old_kernel" in played.mode and "sighup" not in played.mode
+    assert incident.count == (2 if alike else 1)
     assert incident.evidence
     if scenario.exit_code is not None:
         assert incident.exit_code == scenario.exit_code
@@ -85,7 +89,7 @@ def test_the_metrics_agree_with_the_journal(played):
         spawned, exited = len(played.records(WorkerSpawned)), len(played.records(WorkerExited))
         names = ("worker_spawns_total", "worker_exits_total", "workers", "incidents_total")
         scraped = [played.metric(f"rayvitals_{name}") for name in names]
-        return scraped == [spawned, exited, spawned - exited, len(played.incidents())]
+        return scraped == [spawned, exited, spawned - exited, sum(each.count for each in played.incidents())]
 
     wait_for(agree, "the scrape to match the journal")
     assert played.metric("rayvitals_source_state", state="broken") in (None, 0)

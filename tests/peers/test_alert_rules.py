@@ -532,8 +532,9 @@ def test_every_cause_has_an_alert_or_is_meant_to_have_none():
     the_jobs_own = {"application_error", "dependency_broken"}
     consequences = {"collective_peer_lost", "object_lost"}
     only_in_logs = {"ray_start_failed", "worker_stalled"}
+    harmless_so_far = {"device_held"}
     silent = {cause for cause in Cause if not cause.alert} - {"health_check_failed"}
-    assert silent == the_jobs_own | consequences | only_in_logs
+    assert silent == the_jobs_own | consequences | only_in_logs | harmless_so_far
 
 
 def test_the_docs_list_each_cause_beside_its_alert():

@@ -1,6 +1,7 @@
 """A process ends exactly as it does without us, and leaves its last words."""
 
 import os
+import pickle
 import subprocess
 import textwrap
 from pathlib import Path
@@ -302,3 +303,8 @@ def test_without_the_c_handler_it_promises_no_last_words_and_leaves_os_exit_alon
     """
     assert probed.run(code, switch=None, send=[SIGTERM]).status == 7
     assert [(note["kind"], note["last_words"]) for note in probed.records()] == [("hello", False)]
+
+
+def test_an_exit_that_a_driver_imported_by_name_is_noted_in_the_worker(probed):
+    assert probed.run(f"import pickle; pickle.loads({pickle.dumps(os._exit)!r})(3)").status == 3
+    assert [record["code"] for record in probed.records("exit")] == [3]

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from rayvitals.probe import native, records, spool
 
 
-def hook() -> None:
-    native.replace_in_os("_exit")
+def hook(job_has_run: bool) -> None:
+    native.replace_in_os("_exit", job_has_run=job_has_run)
     native.follow_new_handlers()
 
 

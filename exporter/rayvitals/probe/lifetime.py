@@ -60,7 +60,7 @@ def open_spool(
         )
     )
     if first:
-        endings.hook()
+        endings.hook(job_has_run=component == "driver")
     if runs_a_job:
         background.stay()
         attempt(ptrace_grant.give, session_dir, owner, component == "driver")

@@ -33,9 +33,15 @@ def stand_in(original: Any, module_name: str) -> Any:
     return module.stand_in(original, name, original.__self__, module_name, text)
 
 
-def replace_in_os(*names: str) -> None:
-    """Those in `posix` stay as they are, so that one that the job imported earlier can still be pickled."""
-    vars(os).update({name: stand_in(getattr(os, name), "os") for name in names})
+def replace_in_os(*names: str, job_has_run: bool = False) -> None:
+    """A driver's `from os import _exit` reaches a worker as `posix._exit`, so that name is replaced too.
+
+    Not once the job's code has run: an original that it holds could then no longer be pickled.
+    """
+    stand_ins = {name: stand_in(getattr(os, name), "os") for name in names}
+    vars(os).update(stand_ins)
+    if not job_has_run:
+        vars(sys.modules[os.name]).update(stand_ins)
 
 
 def follow_new_handlers() -> None:
