@@ -15,7 +15,7 @@ from rayvitals.events import MemoryFilled
 from rayvitals.faults.catalogue import HEALTHY_GROWTH, MARK, MEMORY_FAULTS
 from rayvitals.sources.kernel.cgroups import MemoryCgroup
 from rayvitals.sources.memory.limits import cgroup_usage
-from tests.harness.cluster import NEWEST, OLD_KERNEL, OLDEST, Cluster, exhaustive, json_in
+from tests.harness.cluster import NEWEST, OLD_KERNEL, OLDEST, Cluster, json_in
 from tests.harness.container import container
 from tests.harness.waiting import wait_for
 
@@ -36,18 +36,16 @@ def size_and_seconds(name, room):
     return LIMIT if name == "page_cache" else int(room * 0.8), SECONDS
 
 
-# Five nodes take too long to start for CI, which plays the leak alone.
-WITH_TWINS = [exhaustive(mode) for mode in MODES]
-pytestmark = pytest.mark.timeout(600)
+# Growth must last for over a minute, which CI has no time for. It runs test_memory_without_ray.py.
+pytestmark = [pytest.mark.timeout(600), pytest.mark.exhaustive]
 
 
-@pytest.fixture(scope="module", params=["leak_alone", *WITH_TWINS])
+@pytest.fixture(scope="module", params=MODES)
 def played(request):
-    twins = HEALTHY_GROWTH if request.param in MODES else ()
-    names = [scenario.name for scenario in (LEAK, *twins)]
+    names = [scenario.name for scenario in (LEAK, *HEALTHY_GROWTH)]
     with ExitStack() as held:
         containers = {name: held.enter_context(container(LIMIT)) for name in names}
-        cluster = held.enter_context(Cluster(*MODES.get(request.param, MODES["newest"])))
+        cluster = held.enter_context(Cluster(*MODES[request.param]))
         cluster.start(cpus=0)
         env = {
             "RAY_memory_usage_threshold": str(THRESHOLD),
@@ -118,7 +116,6 @@ def test_the_state_folder_named_the_grower_before_the_first_kill(played):
     assert any(first.summary in path.read_text() for path in played.folder.glob("state/*/journal-*"))
 
 
-@pytest.mark.parametrize("played", WITH_TWINS, indirect=True)
 @pytest.mark.parametrize("scenario", HEALTHY_GROWTH, ids=lambda scenario: scenario.name)
 def test_healthy_growth_is_neither_foreseen_nor_an_incident(played, scenario):
     told = played.told[scenario.name]

@@ -112,6 +112,14 @@ def test_each_incident_is_a_log_record_in_its_trace_and_metrics_are_pushed(ran):
     )
 
 
-def test_explain_gives_the_cause_then_the_evidence_then_the_advice(ran):
+def test_explain_says_that_the_job_outlived_its_faults(ran):
     text = ran[0].rayvitals("explain").stdout
-    assert 0 <= text.index("Root cause") < text.index("Evidence") < text.index("What to do")
+    assert text.index("succeeded") < text.index("native_crash (recovered)")
+    assert "Root cause" not in text
+
+
+def test_an_incidents_report_gives_the_cause_then_the_evidence_then_the_advice(ran):
+    report = ran[0].session_dir / f"logs/rayvitals/incident-{ran[0].incident(cause='native_crash').id}.txt"
+    wait_for(report.exists, "the report")
+    text = report.read_text()
+    assert text.index("native_crash") < text.index("Evidence") < text.index("What to do")

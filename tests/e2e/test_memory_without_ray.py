@@ -9,17 +9,22 @@ import pytest
 
 from rayvitals.causes import Cause, Role
 from rayvitals.events import MemoryFilled
+from rayvitals.sources.kernel.cgroups import MemoryCgroup
+from rayvitals.sources.memory.limits import cgroup_usage
 from tests.harness.cgroups import NodeCgroup
 from tests.harness.stand_in import StandInNode
 from tests.harness.waiting import wait_for
 
 BYSTANDER = "import sys, time; sys.stdin.read(); kept = b'x' * 40_000_000; time.sleep(40)"
+LIMIT = 200 * 10**6
+#: It grows by one step for each line that it is sent, and on its own once there are no more.
 LEAK = """
 import sys, time
-kept = [sys.stdin.readline()]
+kept = []
 for _ in range(200):
+    sys.stdin.readline() or time.sleep(0.08)
     kept.append(b"x" * 2_000_000)
-    time.sleep(0.08)
+    print(flush=True)
 """
 
 
@@ -31,9 +36,11 @@ def test_the_grower_is_on_record_before_the_kernels_kills_and_is_their_one_root(
     prelude += f"Log.__init__.__defaults__ = ({str(log)!r}, *Log.__init__.__defaults__[1:])"
     with (
         NodeCgroup() as cgroups,
-        cgroups.capped(200 * 10**6) as capped,
+        cgroups.capped(LIMIT) as capped,
         StandInNode(tmp_path, env, prelude) as node,
-        subprocess.Popen([sys.executable, "-c", LEAK], stdin=subprocess.PIPE) as leak,
+        subprocess.Popen(
+            [sys.executable, "-c", LEAK], stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+        ) as leak,
         subprocess.Popen([sys.executable, "-c", BYSTANDER], stdin=subprocess.PIPE) as innocent,
     ):
         node.announce(innocent.pid, "Innocent")
@@ -43,8 +50,16 @@ def test_the_grower_is_on_record_before_the_kernels_kills_and_is_their_one_root(
         Path(f"/proc/{innocent.pid}/oom_score_adj").write_text("1000")
         node.start_agent()
         innocent.stdin.close()
+
+        def warning():
+            # Short of the limit, so that the kill cannot overtake an agent that the machine keeps waiting.
+            if cgroup_usage(MemoryCgroup(capped), LIMIT).share < 0.93:
+                leak.stdin.write(b"\n")
+                leak.stdout.readline()
+            return log.read_text()
+
+        warned = wait_for(warning, "the warning", 60)
         leak.stdin.close()
-        warned = wait_for(log.read_text, "the warning")
         wait_for(lambda: len(node.incidents()) == 2, "both kills")
         root, follower = sorted(node.incidents(), key=lambda each: each.role is Role.CASCADE)
     assert warned.startswith("rayvitals: memory was nearly full at ")
