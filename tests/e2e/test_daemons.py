@@ -132,7 +132,7 @@ def test_rays_memory_monitor_is_told_from_the_kernel(bin_dir):
             check=False,
         )
         incident = cluster.incident(cause=Cause.RAY_OOM_KILL)
-        assert "GB" in incident.evidence[0].text
-        assert "memory users" in incident.evidence[0].text
+        (rays_account,) = [line.text for line in incident.evidence if "memory users" in line.text]
+        assert "GB" in rays_account
         wait_for(lambda: not cluster.agents(), "the agent to leave")
         assert {incident.cause for incident in cluster.incidents()} == {Cause.RAY_OOM_KILL}
