@@ -117,7 +117,7 @@ def ignores_sigterm():
 
 
 def replaces_itself():
-    os.execv("/bin/true", ["true"])
+    os.execlp("cat", "cat")
 
 
 def train():

@@ -1,5 +1,6 @@
 """Two teams' healthy and failing jobs on real Ray, through explain, the API, Prometheus and Alertmanager."""
 
+import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +12,7 @@ import pytest
 
 from rayvitals import api
 from rayvitals.events import JobChanged
+from rayvitals.sources.processes.exit_status import exit_status_available
 from tests.harness.alertmanager import Alertmanager
 from tests.harness.boards import RULES
 from tests.harness.cluster import NEWEST, OLD_KERNEL, OLDEST, Cluster, exhaustive
@@ -244,7 +246,10 @@ def test_each_team_is_paged_for_its_own_failures_and_nobody_for_anything_else(cl
 def test_a_plain_driver_has_an_outcome_too(cluster):
     before = len(endings(cluster))
     program, env = [cluster.bin / "python", PROGRAMS], {"RAY_ADDRESS": cluster.address}
-    cluster.run([*program, "replaces_itself"], env)
+    replaced = cluster.popen([*program, "replaces_itself"], env, stdin=subprocess.PIPE)
+    # Its exit status can be had only if the agent has seen it alive.
+    wait_for(lambda: any(each.submission_id is None for each in cluster.records(JobChanged)), "its start", 90)
+    replaced.communicate()
     cluster.run([*program, "healthy"], env)
     ran = cluster.rayvitals("run", "--", *program, "task_misses_module", env=env, check=False)
     assert (
@@ -254,4 +259,5 @@ def test_a_plain_driver_has_an_outcome_too(cluster):
     wait_for(lambda: len(endings(cluster)) == before + 3, "the drivers' outcomes")
     jobs = [job for job in api.explain(*sessions(cluster)).jobs if job.submission_id is None]
     outcomes = [(job.status, job.cause) for job in sorted(jobs, key=lambda job: job.job_id)]
-    assert outcomes == [("succeeded", "none"), ("succeeded", "none"), ("failed", "dependency_broken")]
+    after_exec = "succeeded" if exit_status_available() and not cluster.layout.env else "unknown"
+    assert outcomes == [(after_exec, "none"), ("succeeded", "none"), ("failed", "dependency_broken")]

@@ -126,6 +126,38 @@ def test_a_broken_pipe_is_not_left_to_look_like_a_sigkill(probed):
     assert probed.records("unwatched")
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "os.execv('/bin/sh', ['sh', '-c', 'exit 3'])",
+        "os.execlp('sh', 'sh', '-c', 'exit 3')",
+        "os.execve(os.open('/bin/sh', os.O_RDONLY), argv=['sh', '-c', 'exit $CODE'], env={'CODE': '3'})",
+    ],
+)
+def test_the_end_of_a_program_that_took_over_is_not_left_to_look_like_a_sigkill(probed, code):
+    assert probed.run_as_without_us(code).status == 3
+    assert [note["kind"] for note in probed.records()] == ["hello", "unwatched"]
+
+
+def test_a_childs_exec_says_nothing_of_its_parent(probed):
+    probed.run_as_without_us("os.spawnv(os.P_WAIT, '/bin/sh', ['sh', '-c', ''])")
+    assert not probed.records("unwatched")
+
+
+def test_exec_is_still_a_built_in_that_refuses_what_it_refused(probed):
+    code = """
+        import inspect
+        for function in (os.execv, os.execve):
+            print(function, inspect.signature(function), function.__doc__, function in os.supports_fd)
+        for arguments in ([], ["/absent", ["absent"]], ["/bin/sh", []]):
+            try:
+                os.execv(*arguments)
+            except Exception as error:
+                print(repr(error))
+    """
+    assert probed.run_as_without_us(code).stdout.count("Error(") == 3
+
+
 @pytest.mark.parametrize(("code", "number"), [(CRASH, SIGSEGV), ("os.abort()", SIGABRT)])
 @pytest.mark.parametrize("faulthandler", ["", "1"])
 def test_a_crash_leaves_its_signal_and_the_libraries(probed, code, number, faulthandler):

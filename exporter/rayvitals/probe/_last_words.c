@@ -35,7 +35,7 @@ static pid_t owner;
 /* In a worker and its descendants: the path of their shared notes, less the number of the segment. */
 static char family[PATH_MAX - 2];
 static volatile sig_atomic_t notes, dying, noted_unwatched, handlers_end_it;
-static PyObject *original_signal, *original_exit;
+static PyObject *original_signal, *original_exit, *original_execv, *original_execve;
 /* What faulthandler prints a stack with. Only Python 3.11 and 3.12 export it. */
 static void (*dump_python_stack)(int, PyThreadState *);
 /* Failing that: a handler of faulthandler's that prints to STACK_DESCRIPTOR, and the signal that it expects. */
@@ -312,14 +312,29 @@ static int place_handler(int number) {
     return 0;
 }
 
-/* The agent takes a death without a note for a SIGKILL, unless it is told that these could be silent too. */
-static void keep_watching(int number) {
-    int common = is_fault(number) || number == SIGABRT || number == SIGTERM || number == SIGINT || number == SIGPIPE;
-    if (!place_handler(number) || !common || noted_unwatched || is_child()) return;
-    noted_unwatched = 1;
+/* The agent takes a death without a note for a SIGKILL, unless it is told that other ends could be silent too. */
+static void note_unwatched(void) {
     char record[128];
     Text text = {record, record + sizeof record};
+    if (noted_unwatched || getpid() != owner) return;
+    noted_unwatched = 1;
     begin(&text, "unwatched"), finish(&text, record);
+}
+
+static void keep_watching(int number) {
+    int common = is_fault(number) || number == SIGABRT || number == SIGTERM || number == SIGINT || number == SIGPIPE;
+    if (place_handler(number) && common) note_unwatched();
+}
+
+/* These stand in for os.execv and os.execve. The program that takes over the process notes nothing. */
+static PyObject *execute(PyObject *module, PyObject *args, PyObject *keywords) {
+    note_unwatched();
+    return PyObject_Call(original_execv, args, keywords);
+}
+
+static PyObject *execute_with_env(PyObject *module, PyObject *args, PyObject *keywords) {
+    note_unwatched();
+    return PyObject_Call(original_execve, args, keywords);
 }
 
 static PyObject *watch(PyObject *module, PyObject *args) {
@@ -397,6 +412,8 @@ static PyObject *stand_in(PyObject *module, PyObject *args) {
     } known[] = {
         {{"signal", set_handler, METH_VARARGS}, &original_signal},
         {{"_exit", WITH_KEYWORDS(exit_at_once)}, &original_exit},
+        {{"execv", WITH_KEYWORDS(execute)}, &original_execv},
+        {{"execve", WITH_KEYWORDS(execute_with_env)}, &original_execve},
         {{"exit", WITH_KEYWORDS(raise_exit)}, &original_sys_exit},
         {{"waitpid", WITH_KEYWORDS(wait_for_child)}, &original_waitpid},
         {{"kill", WITH_KEYWORDS(signal_process)}, &original_kill},

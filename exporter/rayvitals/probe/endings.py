@@ -11,7 +11,7 @@ from rayvitals.probe import native, records, spool
 
 
 def hook(job_has_run: bool) -> None:
-    native.replace_in_os("_exit", job_has_run=job_has_run)
+    native.replace_in_os("_exit", "execv", "execve", job_has_run=job_has_run)
     native.follow_new_handlers()
 
 

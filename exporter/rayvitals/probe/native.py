@@ -39,6 +39,7 @@ def replace_in_os(*names: str, job_has_run: bool = False) -> None:
     Not once the job's code has run: an original that it holds could then no longer be pickled.
     """
     stand_ins = {name: stand_in(getattr(os, name), "os") for name in names}
+    os.supports_fd.update([new for name, new in stand_ins.items() if getattr(os, name) in os.supports_fd])
     vars(os).update(stand_ins)
     if not job_has_run:
         vars(sys.modules[os.name]).update(stand_ins)

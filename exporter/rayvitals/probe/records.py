@@ -58,7 +58,7 @@ class Hello(Record, kind="hello"):
 
 
 class Unwatched(Record, kind="unwatched"):
-    """A signal that had a handler has none now, so `last_words` no longer holds."""
+    """`last_words` no longer holds: a signal has lost its handler, or another program takes over."""
 
 
 class Connected(Record, kind="connected"):
