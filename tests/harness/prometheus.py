@@ -52,6 +52,9 @@ class Prometheus:
 
     def __exit__(self, *error):
         self._running.__exit__(*error)
+        # A rule that fails is silent for every job, which a test of a healthy job would take for success.
+        said = (self._folder / "prometheus.log").read_text().splitlines()
+        assert [line for line in said if "Evaluating rule failed" in line and "cancel" not in line][:1] == []
 
     def query(self, promql):
         """Prometheus's own result: [{"metric": {label: value}, "value": [time, "number"]}, ...]."""

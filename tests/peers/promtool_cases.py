@@ -64,15 +64,19 @@ def inits(ip, ok=0, failed=0, cause="device_init_failed", minute=T, lasts=30, **
     return found
 
 
-def paused_ranks(ranks, lasts=30):
-    """What real metrics sinks export for these ranks, each on a node of its own. They paused at T - 2."""
-    found = []
+def paused_ranks(ranks, lasts=30, per_node=1):
+    """What real metrics sinks export for these ranks. They paused at T - 2."""
+    found, nodes = [], {}
     for rank, paused in enumerate(ranks):
-        metrics = Metrics(Node(SESSION, f"n{rank}", f"192.0.2.{rank + 1}", ""))
-        process = Process(life_id="life", pid=1, component=Component.WORKER, started=0, job_id=JOB)
+        place = rank // per_node
+        metrics = nodes.setdefault(place, Metrics(Node(SESSION, f"n{place}", f"192.0.2.{place + 1}", "")))
+        process = Process(
+            life_id=f"life{rank}", pid=rank + 1, component=Component.WORKER, started=0, job_id=JOB
+        )
         if paused:
             pause = paused.pause(rank, len(ranks), since=(T - 2) * 60)
             metrics.handle([PauseChanged(time=T * 60, process=process, pause=pause)])
+    for metrics in nodes.values():
         for sample in (each for family in metrics.collect() for each in family.samples):
             if sample.name.startswith("rayvitals_collective_"):
                 name = sample.name.removeprefix("rayvitals_")

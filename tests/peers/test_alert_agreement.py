@@ -182,12 +182,14 @@ def test_where_an_older_agent_counts_no_calls_every_member_that_is_not_waiting_i
     promql_names(missing, "rank:rayvitals_collective_missing:info", "rank", found, tmp_path)
 
 
+@pytest.mark.parametrize("per_node", [1, 2, 8])
 @pytest.mark.parametrize("name", LATE_RANKS)
-def test_the_late_rank_in_promql(name, tmp_path):
+def test_the_late_rank_in_promql(name, per_node, tmp_path):
     """tests/diagnosis/cluster/test_hangs.py puts the same table to `explain`."""
     ranks, late = LATE_RANKS[name]
     alerts = f'label_replace(ALERTS{{alertname="RayCollectiveHung"}}, "rank", "{ALL}", "rank", "")'
-    promql_names([ALL] if late == ALL else late, alerts, "rank", paused_ranks(ranks), tmp_path)
+    found = paused_ranks(ranks, per_node=per_node)
+    promql_names([ALL] if late == ALL else late, alerts, "rank", found, tmp_path)
 
 
 #: Each node's versions, and the libraries that differ.

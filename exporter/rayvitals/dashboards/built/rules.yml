@@ -115,12 +115,12 @@ groups:
       peer="none"}) or rayvitals_collective_calls{state=~"stopped"} <= on (ray_io_cluster, SessionName, group) group_left
       () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_calls{state=~"blocked|waiting", peer="none"})
       or rayvitals_collective_calls{state=~"idle|stopped"} and on (ray_io_cluster, SessionName, group, world_rank)
-      label_replace(rayvitals_collective_calls{state=~"blocked|waiting"}, "world_rank", "$1", "peer", "(.*)")) or
-      on (ray_io_cluster, SessionName, world) (rayvitals_collective_calls{state=~"silent|stopped"} and on (ray_io_cluster,
-      SessionName, group) rayvitals_collective_calls{state=~"blocked|waiting"} and on (ray_io_cluster, SessionName,
-      group) (count by (ray_io_cluster, SessionName, group, world) (group by (ray_io_cluster, SessionName, group,
-      world, world_rank) (rayvitals_collective_calls{state=~"blocked|waiting|idle|silent|stopped"})) == on (ray_io_cluster,
-      SessionName, group) group_left () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_world_size)))
+      label_replace(group by (ray_io_cluster, SessionName, group, peer) (rayvitals_collective_calls{state=~"blocked|waiting"}),
+      "world_rank", "$1", "peer", "(.*)")) or on (ray_io_cluster, SessionName, world) (rayvitals_collective_calls{state=~"silent|stopped"}
+      and on (ray_io_cluster, SessionName, group) rayvitals_collective_calls{state=~"blocked|waiting"} and on (ray_io_cluster,
+      SessionName, group) (count by (ray_io_cluster, SessionName, group, world) (group by (ray_io_cluster, SessionName,
+      group, world, world_rank) (rayvitals_collective_calls{state=~"blocked|waiting|idle|silent|stopped"})) == on
+      (ray_io_cluster, SessionName, group) group_left () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_world_size)))
       or on (ray_io_cluster, SessionName, world) (rayvitals_collective_calls{state=~"idle"} and on (ray_io_cluster,
       SessionName, group) rayvitals_collective_calls{state=~"blocked", peer=~"none|unknown"} and on (ray_io_cluster,
       SessionName, group) (count by (ray_io_cluster, SessionName, group, world) (group by (ray_io_cluster, SessionName,
@@ -133,12 +133,12 @@ groups:
       peer="none"}) or rayvitals_collective_calls{state=~"stopped"} <= on (ray_io_cluster, SessionName, group) group_left
       () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_calls{state=~"blocked|waiting", peer="none"})
       or rayvitals_collective_calls{state=~"idle|stopped"} and on (ray_io_cluster, SessionName, group, world_rank)
-      label_replace(rayvitals_collective_calls{state=~"blocked|waiting"}, "world_rank", "$1", "peer", "(.*)")) or
-      on (ray_io_cluster, SessionName, world) (rayvitals_collective_calls{state=~"silent|stopped"} and on (ray_io_cluster,
-      SessionName, group) rayvitals_collective_calls{state=~"blocked|waiting"} and on (ray_io_cluster, SessionName,
-      group) (count by (ray_io_cluster, SessionName, group, world) (group by (ray_io_cluster, SessionName, group,
-      world, world_rank) (rayvitals_collective_calls{state=~"blocked|waiting|idle|silent|stopped"})) == on (ray_io_cluster,
-      SessionName, group) group_left () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_world_size)))
+      label_replace(group by (ray_io_cluster, SessionName, group, peer) (rayvitals_collective_calls{state=~"blocked|waiting"}),
+      "world_rank", "$1", "peer", "(.*)")) or on (ray_io_cluster, SessionName, world) (rayvitals_collective_calls{state=~"silent|stopped"}
+      and on (ray_io_cluster, SessionName, group) rayvitals_collective_calls{state=~"blocked|waiting"} and on (ray_io_cluster,
+      SessionName, group) (count by (ray_io_cluster, SessionName, group, world) (group by (ray_io_cluster, SessionName,
+      group, world, world_rank) (rayvitals_collective_calls{state=~"blocked|waiting|idle|silent|stopped"})) == on
+      (ray_io_cluster, SessionName, group) group_left () max by (ray_io_cluster, SessionName, group) (rayvitals_collective_world_size)))
       or on (ray_io_cluster, SessionName, world) (rayvitals_collective_calls{state=~"idle"} and on (ray_io_cluster,
       SessionName, group) rayvitals_collective_calls{state=~"blocked", peer=~"none|unknown"} and on (ray_io_cluster,
       SessionName, group) (count by (ray_io_cluster, SessionName, group, world) (group by (ray_io_cluster, SessionName,
