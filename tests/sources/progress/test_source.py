@@ -233,6 +233,10 @@ def test_a_stopped_process_is_told_from_one_that_holds_the_gil(tmp_path):
             process.send_signal(signal.SIGSTOP)
             wait_for(lambda: effort.is_stopped(process.pid), "the stop")
             assert watched.is_silent(THRESHOLD).state == (Activity.STOPPED, True)
+            process.send_signal(signal.SIGCONT)
+            wait_for(lambda: not effort.is_stopped(process.pid), "it to run again")
+            assert watched.is_silent(2).state == (Activity.STOPPED, True)
+            assert watched.is_silent(10).state == (Activity.SILENT, True)
         finally:
             process.kill()
 

@@ -39,6 +39,7 @@ class Rank:
         self._stack: Stack | None = None
         self._own, self._outside = self._meter(), self._meter()
         self._looked_from_outside = 0.0
+        self._seen_stopped = -SILENT_SECONDS
         self._credit, self._credited_at = KEPT_AT_FIRST, 0.0
 
     def read(self, reading: Reading, now: float, elapsed: float) -> Iterator[RankPause]:
@@ -108,6 +109,9 @@ class Rank:
         if reading.left:
             return Activity.LEFT, reading.since
         if is_silent and self._is_visible and effort.is_stopped(self.pid):
+            self._seen_stopped = now
+        # Once it is woken or killed, it stays silent for a moment, and that is no sign of a held GIL.
+        if is_silent and now - self._seen_stopped < SILENT_SECONDS:
             return Activity.STOPPED, reading.time
         # Work comes in bursts, so a rank counts as working for a while after each.
         grace = self._hang_seconds / 2
