@@ -23,8 +23,11 @@ function* typedParts({ panels, annotations, ...board }) {
     const { defaults, overrides } = panel.fieldConfig;
     if (defaults.custom) yield [panel.title, `${types}.FieldConfig`, defaults.custom];
     for (const { id, value } of overrides.flatMap((override) => override.properties)) {
+      // It is there for Grafana before 12.2, and the present types no longer have it.
+      if (id === "custom.hidden") continue;
       const type = id.startsWith("custom.") ? `${types}.FieldConfig` : "schema.FieldConfig";
-      yield [panel.title, type, { [id.replace("custom.", "")]: value }];
+      const path = id.replace("custom.", "").split(".");
+      yield [panel.title, type, path.reduceRight((inner, key) => ({ [key]: inner }), value)];
     }
   }
 }
