@@ -49,6 +49,11 @@ def small_disk(folder):
         subprocess.run(["umount", folder], check=True)
 
 
+def remount(folder, mode):
+    """Without the present options, which name an owner that a user namespace does not know."""
+    subprocess.run(["mount", "--options-mode=ignore", "-o", f"remount,{mode}", folder], check=True)
+
+
 def test_a_full_disk_is_reported_and_loses_nothing(tmp_path):
     with small_disk(tmp_path), StandInNode(tmp_path) as node:
         node.start_agent()
@@ -74,12 +79,12 @@ def test_a_full_disk_is_reported_and_loses_nothing(tmp_path):
 def test_a_read_only_disk_is_reported_and_loses_nothing(tmp_path):
     with small_disk(tmp_path), StandInNode(tmp_path) as node:
         node.crash(first := node.spawn())
-        subprocess.run(["mount", "-o", "remount,ro", tmp_path], check=True)
+        remount(tmp_path, "ro")
         node.start_agent()
         node.crash(second := node.spawn())
         node.wait_for_metric("incidents_total", 2)
         node.wait_for_metric("source_state", source="journal", state="broken")
-        subprocess.run(["mount", "-o", "remount,rw", tmp_path], check=True)
+        remount(tmp_path, "rw")
         node.assert_accounts([first, second])
 
 
