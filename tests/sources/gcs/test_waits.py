@@ -53,6 +53,13 @@ def test_work_is_reported_at_the_threshold_with_its_job(held):
     )
 
 
+@pytest.mark.parametrize(("strategy", "amount"), [(67, 1), (0, float("nan")), (0, float("inf"))])
+def test_a_group_that_cannot_be_understood_hides_no_other_work(held, strategy, amount):
+    bundles = [{"unit_resources": {"CPU": amount, "GPU": 0}, "node_id": b"\xff" * 28}]
+    held.groups = [{"strategy": strategy, "creator_job_id": OTHER_JOB_ID, "bundles": bundles}]
+    assert [fact.workload for fact in held.until(T + THRESHOLD)] == ["step"]
+
+
 def test_a_queue_that_shrinks_is_never_examined(held):
     assert held.until(T + 600, lambda: held.wait(T + 700 - held.now, GPU=1)) == []
     assert set(held.asked) == {"GetAllResourceUsage"}

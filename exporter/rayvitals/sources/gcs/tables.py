@@ -1,5 +1,6 @@
 """One look at the GCS. A table is fetched only when it is first needed."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -69,7 +70,9 @@ class Tables:
                 found[Request(bundles=bundles, infeasible=True)] += demand.infeasible + backlog
             if demand.ready:
                 found[Request(bundles=bundles)] += demand.ready + demand.backlog
-        requests = (_group_request(group) for group in self._usage.groups.items)
+        # Whether a group fits cannot be told if a later Ray has given it a new strategy.
+        known = (group for group in self._usage.groups.items if group.strategy in tuple(Strategy))
+        requests = map(_group_request, known)
         found.update(request for request in requests if request.bundles)
         return found
 
@@ -285,7 +288,8 @@ def _mapping(entries: Iterable[Any]) -> dict[str, Any]:
 
 def _amounts(entries: Iterable[Any]) -> tuple[tuple[str, float], ...]:
     """Rounded as Ray's scheduler does, so that a task's needs equal the raylet's account of them."""
-    amounts = ((entry.key, int(entry.value * 10_000 + 1e-6) / 10_000) for entry in entries)
+    finite = (entry for entry in entries if math.isfinite(entry.value * 10_000))
+    amounts = ((entry.key, int(entry.value * 10_000 + 1e-6) / 10_000) for entry in finite)
     return tuple(sorted(each for each in amounts if each[1] > 0))
 
 
