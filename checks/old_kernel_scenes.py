@@ -153,5 +153,5 @@ def test_a_container_that_is_killed_whole_has_already_said_who_held_its_memory(c
     (container / "memory.max").write_text(str(used // 2))
     wait_for(lambda: "populated 0" in (container / "cgroup.events").read_text(), "the whole container to die")
     assert cluster.agents() == []
-    assert f"(pid {pid})" in message.read_text()
-    assert f"(pid {pid})" in str(cluster.explain(cluster.state)["notes"])
+    assert f"Victim (pid {pid}," in message.read_text()
+    assert f"Victim (pid {pid}," in str(cluster.explain(cluster.state)["notes"])
