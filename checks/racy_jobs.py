@@ -14,6 +14,7 @@ import subprocess
 import sys
 import threading
 import time
+import traceback
 from collections import Counter
 
 import psutil
@@ -97,6 +98,15 @@ IN_AN_ACTOR = {
 }
 
 
+def came_from_the_fork(error):
+    """A SIGTERM that a child handles just as `os.fork()` returns unwinds it into its parent's code.
+
+    That is Python's own race, and it would kill the worker with or without us. Any other escape still does.
+    """
+    frames = traceback.extract_tb(error.__traceback__)
+    return any(frame.line == "self.pid = os.fork()" for frame in frames)
+
+
 @ray.remote
 class Repeater:
     def repeat(self, times, function, *arguments):
@@ -104,20 +114,29 @@ class Repeater:
 
     def _once(self, function, *arguments):
         """A child that inherits Ray's SIGTERM handler may ignore its pool's SIGTERM, so it is killed."""
-        hung = []
+        hung, worker = [], os.getpid()
+        escape = pathlib.Path(f"escaped-{worker}")
 
         def kill_children():
             hung.append(True)
             for child in multiprocessing.active_children():
                 psutil.Process(child.pid).kill()
 
-        watchdog = threading.Timer(2 if "fork" in arguments else 60, kill_children)
+        watchdog = threading.Timer(1 if "fork" in arguments else 60, kill_children)
         watchdog.start()
         try:
             outcome = repr(function(*arguments))
         except Exception as error:
             outcome = type(error).__name__
+        except SystemExit as error:
+            if os.getpid() == worker or not came_from_the_fork(error):
+                raise
+            escape.touch()
+            os._exit(1)
         watchdog.cancel()
+        if escape.exists():
+            escape.unlink()
+            return "escaped at the fork"
         return "hung" if hung else outcome
 
     def fail_for_ever(self):
