@@ -60,8 +60,8 @@ JOBS = {
     "runs_under_a_wrapper_that_forks": WRAPPED.format(name=1, prefix=""),
     "runs_under_a_wrapper_without_the_plugin": WRAPPED.format(name=2, prefix="RAYVITALS="),
     "replaces_itself": """
-        import os, sys
-        os.execv(sys.executable, [sys.executable, "-c", "pass"])
+        import os
+        os.execlp("sh", "sh", "-c", "until [ -e seen ]; do sleep 0.1; done")
     """,
     "tunes": """
         import os

@@ -41,7 +41,12 @@ def run_drivers(cluster):
     drivers = {}
     for name, code in JOBS.items():
         wait_for(lambda: sum(each.poll() is None for each in drivers.values()) < AT_ONCE, "a job to end", 150)
-        drivers[name] = cluster.popen(cluster.script(code))
+        drivers[name] = cluster.popen(command := cluster.script(code))
+        if name == "replaces_itself":
+            # Its exit status can be had only if the agent has seen it alive.
+            script = command[-1].name
+            wait_for(lambda s=script: any(job.name == s for job in cluster.records(JobChanged)), name, 90)
+            (cluster.folder / "seen").touch()
     for name, driver in drivers.items():
         assert driver.wait(150) == 0, f"{name} failed:\n{driver.output.read_text()[-4000:]}"
 
@@ -64,7 +69,8 @@ def test_no_alert_was_ever_pending_or_firing(cluster):
 
 
 def test_each_job_succeeded_or_was_stopped_and_recovered_from_its_errors(cluster):
-    assert outcomes(cluster) == ["stopped", *["succeeded"] * len(JOBS)]
+    after_exec = "succeeded" if cluster.knows_exit_statuses else "unknown"
+    assert outcomes(cluster) == ["stopped", *["succeeded"] * (len(JOBS) - 1), after_exec]
     report = cluster.explain()
     assert report["cause"] == "none"
     assert sorted((each["cause"], each["recovered"]) for each in report["incidents"]) == [

@@ -12,7 +12,6 @@ import pytest
 
 from rayvitals import api
 from rayvitals.events import JobChanged
-from rayvitals.sources.processes.exit_status import exit_status_available
 from tests.harness.alertmanager import Alertmanager
 from tests.harness.boards import RULES
 from tests.harness.cluster import NEWEST, OLD_KERNEL, OLDEST, Cluster, exhaustive
@@ -259,5 +258,5 @@ def test_a_plain_driver_has_an_outcome_too(cluster):
     wait_for(lambda: len(endings(cluster)) == before + 3, "the drivers' outcomes")
     jobs = [job for job in api.explain(*sessions(cluster)).jobs if job.submission_id is None]
     outcomes = [(job.status, job.cause) for job in sorted(jobs, key=lambda job: job.job_id)]
-    after_exec = "succeeded" if exit_status_available() and not cluster.layout.env else "unknown"
+    after_exec = "succeeded" if cluster.knows_exit_statuses else "unknown"
     assert outcomes == [(after_exec, "none"), ("succeeded", "none"), ("failed", "dependency_broken")]

@@ -67,6 +67,7 @@ def test_nothing_is_raised_while_an_autoscaler_adds_a_node(ray, version):
             "provider": provider,
             "auth": {},
             "file_mounts": {},
+            "idle_timeout_minutes": 5,
         }
         settings |= {"available_node_types": types, "head_node_type": "head", "cluster_synced_files": []}
         config.write_text(yaml.safe_dump(settings | {f"{name}_commands": [] for name in commands}))

@@ -124,6 +124,8 @@ class TestOnTwoNodes:
 
     @pytest.mark.exhaustive
     def test_an_interrupted_job_is_told_where_it_stood(self, full):
+        # It holds every CPU, unless the test before this one has run.
+        full.run([*full.job, "stop", "nightly"], full.api)
         earlier = standing(full, "waits")
         driver = full.popen([full.bin / "python", "rollout.py", "b"], {"RAY_ADDRESS": full.address})
         wait_for(lambda: standing(full, "waits") - earlier, "the worker to be noted", 60)

@@ -20,6 +20,7 @@ from rayvitals import journal
 from rayvitals.events import IncidentReported, WorkerExited
 from rayvitals.faults.catalogue import MARK
 from rayvitals.faults.sandbox import private_environment
+from rayvitals.sources.processes.exit_status import exit_status_available
 from tests.harness.network import private_network
 from tests.harness.waiting import free_port, wait_for
 
@@ -148,6 +149,10 @@ class Cluster:
     @property
     def session_dir(self):
         return (self.temp_dir / "session_latest").resolve()
+
+    @property
+    def knows_exit_statuses(self):
+        return exit_status_available() and "exit_status" not in self.env.get("RAYVITALS_DISABLE", "")
 
     def journals(self):
         return sorted(self.folder.glob("*/session_2*/logs/rayvitals/journal-*.jsonl"))
