@@ -63,7 +63,8 @@ def test_a_crowded_node_loses_no_exit_and_stays_flat(tmp_path):
         assert memory[-1] < 1.15 * memory[1]
         assert series[0] == series[-1] <= 300
         assert agent.num_fds() < LIVE + 50
-        assert watches(agent) <= 4
+        # One for each folder that a source reads, however many workers there are.
+        assert watches(agent) <= 5
         wait_for(lambda: len(list(node.spools.iterdir())) == LIVE, "the spools of the dead to be deleted")
         assert size(node.logs / "rayvitals") < 24 * 2**20
         print(
