@@ -1,4 +1,4 @@
-"""Runs old_kernel_scenes.py on a real old kernel. Without KVM's help that takes about 20 minutes."""
+"""Runs old_kernel_scenes.py on a real old kernel. Without KVM's help that takes 15 to 20 minutes."""
 
 import sys
 from xml.etree import ElementTree
