@@ -113,7 +113,8 @@ def test_an_install_is_whole(newest, sources, form, compiler, tmp_path):
     verdict = newest.run(newest.bin / "rayvitals", "explain", "--json", tmp_path / "job.log")
     assert json.loads(verdict)["cause"] == "device_oom"
     newest.run(newest.bin / "rayvitals", "dashboards", tmp_path)
-    assert len(list(tmp_path.glob("grafana/dashboards/rayvitals-*.json"))) == 4
+    boards = {path.name for path in (PACKAGE / "dashboards/built").glob("rayvitals-*.json")}
+    assert boards and {path.name for path in tmp_path.glob("grafana/dashboards/rayvitals-*.json")} == boards
     assert "RayBadNode" in (tmp_path / "prometheus/rayvitals.rules.yml").read_text()
 
 
