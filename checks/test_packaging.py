@@ -170,7 +170,7 @@ def test_it_leaves_the_oldest_ray_as_it_is(scratch, sources, oldest_python):
 def test_the_lowest_declared_versions_pass_the_unit_tests(scratch, repository, oldest_python):
     lowest = ["--resolution=lowest-direct", "--editable", f"{repository}[grpc]"]
     venv = Venv(scratch / "lowest", *lowest, python=oldest_python)
-    tools = ["pip", "pytest", "pytest-timeout", "hypothesis"]
+    tools = ["pip", "pytest", "pytest-timeout", "hypothesis", "grimp"]
     venv.run(uv(), "pip", "install", "--system-certs", "--python", venv.bin / "python", *tools)
     assert venv.versions()["ray"] == OLDEST_RAY
     output_of(venv.bin / "pytest", "-q", "--ignore=tests/e2e", "--ignore=tests/peers", cwd=repository)
