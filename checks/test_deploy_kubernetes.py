@@ -142,7 +142,7 @@ def test_the_api_server_takes_the_chart(kubectl, generated):
         "labels.release=prometheus,podMonitor.tokenSecret=ray-token,podMonitor.namespaces={a,b}",
     ]
     everything += ["--set-file", f"boards.rayBoard={generated}/grafana/dashboards/{DEFAULT_BOARD}"]
-    assert len(rendered(*everything)) == 7
+    assert len(rendered(*everything)) == 8
     for options in ([], everything, ["--set", "podMonitor.rayPort=false"]):
         assert refusal(kubectl, *rendered(*options)) is None
 
