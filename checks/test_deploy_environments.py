@@ -11,6 +11,11 @@ from tests.harness.cluster import Cluster
 from tests.harness.waiting import wait_for
 
 BOTH = {Cause.DEVICE_INIT_FAILED, Cause.EXITED}
+#: A line that a built-in rule knows is no incident by itself, since a job may print anything.
+RULES = """
+rules:
+  - {id: no-accelerator, cause: device_init_failed, stands_alone: true, match: ['the accelerator is gone']}
+"""
 WARNS_AND_DIES = """
     import os, sys
 
@@ -18,7 +23,7 @@ WARNS_AND_DIES = """
     def die():
         with open("seen.txt", "w") as file:
             print(os.getpid(), "rayvitals.probe" in sys.modules, file=file)
-        print("UserWarning: CUDA initialization: CUDA unknown error", file=sys.stderr, flush=True)
+        print("the accelerator is gone", file=sys.stderr, flush=True)
         os._exit(1)
 
     ray.wait([die.remote()])
@@ -33,7 +38,8 @@ def cluster():
     conda_env()
     with Cluster(env={"RAYVITALS": None, "RAY_AUTH_MODE": None} | tools) as cluster:
         cluster.run([cluster.bin / "ray", "get-auth-token", "--generate"])
-        cluster.start(cpus=1, prefix=laptop)
+        (rules := cluster.folder / "rules.yaml").write_text(RULES)
+        cluster.start(cpus=1, prefix=laptop, env={"RAYVITALS_RULES": str(rules)})
         yield cluster
 
 
