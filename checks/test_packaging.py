@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from checks.programs import ROOT, installed, output_of, uv
+from rayvitals.dashboards.folder import BUILT
 from tests.harness.cluster import Cluster
 
 OLDEST_PYTHON, OLDEST_RAY = "3.10", "2.40.0"
@@ -113,7 +114,7 @@ def test_an_install_is_whole(newest, sources, form, compiler, tmp_path):
     verdict = newest.run(newest.bin / "rayvitals", "explain", "--json", tmp_path / "job.log")
     assert json.loads(verdict)["cause"] == "device_oom"
     newest.run(newest.bin / "rayvitals", "dashboards", tmp_path)
-    boards = {path.name for path in (PACKAGE / "dashboards/built").glob("rayvitals-*.json")}
+    boards = {path.name for path in BUILT.glob("rayvitals-*.json")}
     assert boards and {path.name for path in tmp_path.glob("grafana/dashboards/rayvitals-*.json")} == boards
     assert "RayBadNode" in (tmp_path / "prometheus/rayvitals.rules.yml").read_text()
 

@@ -20,6 +20,7 @@ from rayvitals import journal
 from rayvitals.events import IncidentReported, WorkerExited
 from rayvitals.faults.catalogue import MARK
 from rayvitals.faults.sandbox import private_environment
+from rayvitals.settings import read_settings
 from rayvitals.sources.processes.exit_status import exit_status_available
 from tests.harness.network import private_network
 from tests.harness.waiting import free_port, wait_for
@@ -152,7 +153,7 @@ class Cluster:
 
     @property
     def knows_exit_statuses(self):
-        return exit_status_available() and "exit_status" not in self.env.get("RAYVITALS_DISABLE", "")
+        return exit_status_available() and "exit_status" not in read_settings(self.env).disabled
 
     def journals(self):
         return sorted(self.folder.glob("*/session_2*/logs/rayvitals/journal-*.jsonl"))

@@ -3,6 +3,7 @@
 Samples are a minute apart, and promtool's clock starts at zero.
 """
 
+import math
 import subprocess
 
 import yaml
@@ -66,17 +67,17 @@ def inits(ip, ok=0, failed=0, cause="device_init_failed", minute=T, lasts=30, **
 
 def paused_ranks(ranks, lasts=30, per_node=1):
     """What real metrics sinks export for these ranks. They paused at T - 2."""
-    found, nodes = [], {}
+    places = range(math.ceil(len(ranks) / per_node))
+    nodes = [Metrics(Node(SESSION, f"n{place}", f"192.0.2.{place + 1}", "")) for place in places]
     for rank, paused in enumerate(ranks):
-        place = rank // per_node
-        metrics = nodes.setdefault(place, Metrics(Node(SESSION, f"n{place}", f"192.0.2.{place + 1}", "")))
         process = Process(
             life_id=f"life{rank}", pid=rank + 1, component=Component.WORKER, started=0, job_id=JOB
         )
         if paused:
             pause = paused.pause(rank, len(ranks), since=(T - 2) * 60)
-            metrics.handle([PauseChanged(time=T * 60, process=process, pause=pause)])
-    for metrics in nodes.values():
+            nodes[rank // per_node].handle([PauseChanged(time=T * 60, process=process, pause=pause)])
+    found = []
+    for metrics in nodes:
         for sample in (each for family in metrics.collect() for each in family.samples):
             if sample.name.startswith("rayvitals_collective_"):
                 name = sample.name.removeprefix("rayvitals_")
