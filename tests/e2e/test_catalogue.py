@@ -50,10 +50,13 @@ def test_a_fault_is_exactly_one_incident_with_its_cause(played, scenario):
         return
     assert causes == [scenario.expected]
     (incident,) = incidents
-    assert (incident.role, incident.pid, incident.signal) == ("root", pid, scenario.signal)
+    assert (incident.role, incident.signal) == ("root", scenario.signal)
     # An unwatched SIGHUP cannot be told from the SIGKILL before it, and so repeats that incident.
     alike = scenario.signal == "SIGKILL" and "old_kernel" in played.mode and "sighup" not in played.mode
+    # Only their names tell the busy worker from the idle one, and Ray puts names in the log files.
+    alike |= "logs_to_stderr" in played.mode and scenario.name.endswith(("_busy", "_idle"))
     assert incident.count == (2 if alike else 1)
+    assert alike or incident.pid == pid
     assert incident.evidence
     if scenario.exit_code is not None:
         assert incident.exit_code == scenario.exit_code
@@ -65,7 +68,7 @@ def test_a_fault_is_exactly_one_incident_with_its_cause(played, scenario):
         )
     if scenario.expected is Cause.NATIVE_CRASH:
         assert "injections.py" in incident.summary
-    assert played.exit_of(incident.pid).cause is (None if scenario.survives else scenario.expected)
+    assert played.exit_of(pid).cause is (None if scenario.survives else scenario.expected)
 
 
 @pytest.mark.parametrize("scenario", ROUTINE_ENDINGS, ids=lambda scenario: scenario.name)
