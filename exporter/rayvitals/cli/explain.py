@@ -2,14 +2,11 @@
 
 import argparse
 import io
-import itertools
 import os
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-
-import click
 
 from rayvitals import api
 from rayvitals.explain.inputs import STDIN
@@ -155,21 +152,19 @@ def _require_journal(path: str) -> None:
 @contextmanager
 def _progress() -> Iterator[Callable[[int], None]]:
     """Yields the function to call with each count of bytes read."""
-    bar = click.progressbar(itertools.count(), file=sys.stderr, bar_template="%(label)s")
-    read = 0
+    read, shown = 0, sys.stderr.isatty()
 
     def advance(size: int) -> None:
         nonlocal read
         before, read = read, read + size
-        if read // PROGRESS_STEP > before // PROGRESS_STEP and sys.stderr.isatty():
-            bar.label = f"rayvitals: read {read / 1e6:,.0f} MB"
-            bar.update(1)
+        if read // PROGRESS_STEP > before // PROGRESS_STEP and shown:
+            print(f"\rrayvitals: read {read / 1e6:,.0f} MB", end="", file=sys.stderr, flush=True)
 
     try:
         yield advance
     finally:
-        if bar.pos:
-            bar.render_finish()
+        if shown and read >= PROGRESS_STEP:
+            print(file=sys.stderr)
 
 
 def _say(message: str) -> None:

@@ -250,6 +250,7 @@ def test_grpc_statuses_are_sorted_alike(code, dropped):
     env = {"TRACES_ENDPOINT": address, "PROTOCOL": "grpc", "TIMEOUT": "2"}
     heard = Heard(sink := opened({f"OTEL_EXPORTER_OTLP_{name}": value for name, value in env.items()}))
     sink.handle([routine_exit()])
-    sink.close(30)
+    # An old exporter tries again by itself, for 63 s, before it gives up.
+    sink.close(120)
     server.stop(0)
     assert (heard.dropped("otel_spans"), bool(heard.broken())) == (dropped, not dropped)

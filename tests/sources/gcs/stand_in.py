@@ -75,7 +75,9 @@ class Tables:
                 actors = service.GetAllActorInfoReply(actor_table_data=self.actors).actor_table_data
                 return service.GetAllActorInfoReply(actor_table_data=[a for a in actors if a.state == state])
             case "GetTaskEvents":
-                (wanted,) = service.GetTaskEventsRequest.FromString(request).filters.state_filters
+                filters = service.GetTaskEventsRequest.FromString(request).filters
+                # In an older Ray the filter is the state's name alone.
+                (wanted,) = getattr(filters, "state_filters", [filters])
                 tasks = [task for state, task in self.tasks if state == wanted.state]
                 return service.GetTaskEventsReply(events_by_task=tasks)
             case "GetAllPlacementGroup":

@@ -1,3 +1,5 @@
+from importlib.metadata import version
+
 import pytest
 
 from rayvitals.facts import WorkLeftQueue, WorkStuck
@@ -17,7 +19,7 @@ class Watched(stand_in.Tables):
     def until(self, end, each_time=lambda: None):
         while self.now <= end:
             each_time()
-            self.facts += self.waits.look(Tables(self.answer, "2.61.0", ["team"]), self.now)
+            self.facts += self.waits.look(Tables(self.answer, version("ray"), ["team"]), self.now)
             self.now += 5
         return self.facts
 

@@ -1,5 +1,6 @@
 import json
 import signal
+import sys
 
 import pytest
 
@@ -29,6 +30,7 @@ def test_what_the_real_probe_writes_as_it_crashes_is_read_whole(tmp_path):
     assert any(name.startswith("libc") for _, _, name in libraries.ranges)
 
 
+@pytest.mark.skipif(sys.version_info[:2] not in ((3, 11), (3, 12)), reason="C cannot print a Python stack")
 def test_the_jobs_line_of_a_crash_is_known_without_its_output(tmp_path):
     probed = Probed(tmp_path)
     (tmp_path / "job.py").write_text("import ctypes\ndef decode():\n    ctypes.CDLL(None).strlen(0)")
