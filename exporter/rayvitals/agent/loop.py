@@ -24,7 +24,8 @@ from rayvitals.sources.source import Source
 BATCH_SECONDS, URGENT_BATCH_SECONDS = 0.1, 0.01
 #: The same while nothing is concluded. Ray marks each task in its worker's output, so logs keep changing.
 CALM_BATCH_SECONDS = 0.25
-LONGEST_WAIT = 1.0
+#: Most of what an idle agent costs is in waking up, so a source that needs to be asked sooner says so.
+LONGEST_WAIT = 2.0
 RETRY_SECONDS = 2.0
 
 log = logging.getLogger("rayvitals")

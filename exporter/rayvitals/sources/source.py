@@ -22,7 +22,7 @@ class Source(Protocol):
         return None
 
     def wait_seconds(self) -> float | None:
-        """How soon to poll even so; None for never."""
+        """How soon to poll even so. With None it waits for the loop's next tick, two seconds at most."""
         return None
 
     def poll(self, now: float) -> Iterable[Fact]:

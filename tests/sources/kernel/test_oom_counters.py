@@ -93,3 +93,21 @@ def test_without_counters_it_is_unavailable_and_never_wakes_the_agent(tmp_path):
     source = OomCounters(tmp_path)
     assert [fact.state for fact in source.poll(1.0)] == ["unavailable"]
     assert source.wait_seconds() is None
+
+
+@pytest.mark.parametrize(
+    "death",
+    [
+        facts.OomKill(time=1.0, source="kernel", text="Killed process 7"),
+        facts.ChildFoundDead(time=1.0, source="children", pid=6, child_pid=7, by_pid=6, signal="SIGKILL"),
+    ],
+    ids=["in_the_kernels_log", "of_a_child"],
+)
+def test_news_of_a_death_brings_a_reading_at_once(tmp_path, death):
+    write(tmp_path, {"proc/vmstat": "oom_kill 0\n"})
+    source = OomCounters(tmp_path)
+    assert (kills(source), source.wait_seconds()) == ([], None)
+    write(tmp_path, {"proc/vmstat": "oom_kill 1\n"})
+    source.notice(death)
+    assert source.wait_seconds() == 0
+    assert [kill.count for kill in source.poll(1.0)] == [1]

@@ -70,3 +70,9 @@ def test_a_warning_is_not_left_standing_once_a_kill_has_freed_the_memory():
     node = Node(used=1)
     node.source.learn([events.MemoryForecast(time=0, seconds=1, limit_kind=LimitKind.HOST)])
     assert node.scans(18) == 3
+
+
+def test_only_a_node_that_is_over_half_full_wakes_the_agent_for_a_reading():
+    roomy, tight = Node(used=1), Node(used=6)
+    assert roomy.source.wait_seconds() is None
+    assert tight.source.wait_seconds() < 1

@@ -12,7 +12,7 @@ from rayvitals.sinks.metrics.sink import Metrics
 from rayvitals.sinks.sink import Sink
 from rayvitals.sinks.writer import BackgroundWriter, Pause
 
-#: An idle loop ticks every 5 s, and each of those ticks must send a heartbeat.
+#: The bridge calls the agent down when it has missed several of these.
 HEARTBEAT_SECONDS = 4.0
 PAUSE_SECONDS = 0.1
 

@@ -33,6 +33,8 @@ from rayvitals.system import layout
 
 SOURCE = SourceName.CHILDREN
 LOOK_SECONDS = 2.0
+#: A tick that comes this much before a look is due takes it, and saves the agent a wake-up.
+EARLY_SECONDS = 0.2
 #: The same while errors keep coming.
 HURRIED_SECONDS = 0.25
 TIDY_SECONDS = 5.0
@@ -102,7 +104,10 @@ class Children(Source):
         return self._epoll.fileno() if self._epoll else None
 
     def wait_seconds(self) -> float | None:
-        return max(0.0, self._next_hurried - time.monotonic()) if self._hurried else None
+        if not (self._workers and self._epoll):
+            return None
+        due = self._next_hurried if self._hurried else self._next_look + EARLY_SECONDS
+        return max(0.0, due - time.monotonic())
 
     def notice(self, fact: Fact) -> None:
         if isinstance(fact, facts.ProcessStarted) and fact.pid:
@@ -156,7 +161,7 @@ class Children(Source):
             yield from self._look(now)
             self._next_hurried = steady + HURRIED_SECONDS
         if due:
-            self._next_look = steady + LOOK_SECONDS * 0.9
+            self._next_look = steady + LOOK_SECONDS - EARLY_SECONDS
             yield from self._observe(now)
         self._hurried &= self._workers
         yield from self._orphans.look(now)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from rayvitals.sources.gcs.waits import Waits
 
 #: The pause between looks is a quarter of the threshold, within these limits.
-SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 5.0
+SHORTEST_PAUSE, LONGEST_PAUSE = 1.0, 10.0
 #: How many looks in a row may fail before that is reported.
 PATIENCE = 3
 _CURSOR = "stuck "

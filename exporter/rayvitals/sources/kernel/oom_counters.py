@@ -14,7 +14,8 @@ from rayvitals.masking import printable
 from rayvitals.sources.kernel.cgroups import MemoryCgroup, cgroup_of, counter
 from rayvitals.sources.source import Source
 
-READ_SECONDS = 1.0
+#: The least time between readings, unless a process has just died.
+READ_SECONDS = 1.8
 
 
 class OomCounters(Source):
@@ -32,12 +33,15 @@ class OomCounters(Source):
         self._reported = False
 
     def wait_seconds(self) -> float | None:
-        return READ_SECONDS if self._watched or self._host_count is not None else None
+        return None if self._next_read else 0.0
 
     def notice(self, fact: Fact) -> None:
         # A driver may run in another job step or login session. Workers stay with their raylet.
         if isinstance(fact, facts.ProcessStarted) and fact.pid and fact.component is not Component.WORKER:
             self._watch(fact.pid)
+        elif isinstance(fact, facts.OomKill | facts.ChildFoundDead) and fact.source != self.name:
+            # A rise is put down to a death by its time, which is that of the reading.
+            self._next_read = 0.0
 
     def process_ended(self, pid: int) -> None:
         self._next_read = 0.0
@@ -45,12 +49,13 @@ class OomCounters(Source):
     def poll(self, now: float) -> Iterator[Fact]:
         if not self._reported:
             self._reported = True
-            state = SourceState.OK if self.wait_seconds() else SourceState.UNAVAILABLE
-            detail = "" if self.wait_seconds() else "this system does not count OOM kills"
+            counts = self._watched or self._host_count is not None
+            state = SourceState.OK if counts else SourceState.UNAVAILABLE
+            detail = "" if counts else "this system does not count OOM kills"
             yield facts.SourceReport(time=now, source=self.name, state=state, detail=detail)
         if time.monotonic() < self._next_read:
             return
-        self._next_read = time.monotonic() + READ_SECONDS * 0.9
+        self._next_read = time.monotonic() + READ_SECONDS
         before, self._host_count = self._host_count, self._read_host()
         host_rise = (self._host_count or 0) - (before or 0)
         if not self._watched and host_rise > 0:

@@ -39,11 +39,12 @@ class MemorySource(Source):
         self._last: Usage | None = None
         self._next_read = self._next_limits = 0.0
         self._scanned_at, self._scan_cost = -math.inf, 0.0
-        self._after_kill = self._is_forecast = self._is_nearly_full = False
+        self._after_kill = self._is_tight = self._is_forecast = self._is_nearly_full = False
 
     def wait_seconds(self) -> float | None:
-        # The loop comes round every second, which is often enough.
-        return 0.0 if self._after_kill else None
+        if self._after_kill:
+            return 0.0
+        return max(0.0, self._next_read - self._clock()) if self._is_tight else None
 
     def notice(self, fact: Fact) -> None:
         if isinstance(fact, facts.ProcessStarted) and fact.pid:
@@ -75,7 +76,8 @@ class MemorySource(Source):
             self._next_limits = steady + LIMITS_SECONDS
             self._limits.refresh()
         usage = self._limits.tightest(self._cursors.get(THRESHOLD), self._cursors.get(TOTAL))
-        self._next_read = steady + (READ_SECONDS if usage and not _is_roomy(usage) else RELAXED_READ_SECONDS)
+        self._is_tight = usage is not None and not _is_roomy(usage)
+        self._next_read = steady + (READ_SECONDS if self._is_tight else RELAXED_READ_SECONDS)
         if self._works is not (works := usage is not None):
             self._works = works
             state, detail = (SourceState.OK, "") if works else (SourceState.UNAVAILABLE, "it needs Linux")

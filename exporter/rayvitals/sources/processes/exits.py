@@ -24,7 +24,8 @@ ASK_SECONDS = 0.25
 REUSE_SECONDS = 10.0
 #: Left free for logs and journals. Past that, processes are polled through psutil instead.
 SPARE_DESCRIPTORS = 128
-PENDING_SECONDS, PENDING_BATCH = 1.0, 16
+#: How often at most to look for a pending SIGINT, and in how many workers each time.
+PENDING_SECONDS, PENDING_BATCH = 1.8, 32
 NO_STATUS = "exit statuses need Linux 6.15; the probe's notes and Ray's logs stand in for them"
 
 
@@ -51,7 +52,7 @@ class ExitWatcher(Source):
         return self._epoll.fileno() if self._epoll else None
 
     def wait_seconds(self) -> float | None:
-        return 0.0 if self._gone else ASK_SECONDS if self._asked else PENDING_SECONDS
+        return 0.0 if self._gone else ASK_SECONDS if self._asked else None
 
     def notice(self, fact: Fact) -> None:
         if not (isinstance(fact, facts.ProcessStarted) and fact.pid):
@@ -88,7 +89,7 @@ class ExitWatcher(Source):
                 yield self._ended(pid, now)
         if steady >= self._next_pending:
             self._clock_steps()
-            self._next_pending = steady + PENDING_SECONDS * 0.9
+            self._next_pending = steady + PENDING_SECONDS
             yield from self._blocked_interrupts(now)
 
     def close(self) -> None:

@@ -67,7 +67,9 @@ class ProcessTable(Source):
         self._suspect_a_stop = False
 
     def wait_seconds(self) -> float | None:
-        return 0.0 if self._suspect_a_stop else CHILDREN_SECONDS
+        if self._suspect_a_stop:
+            return 0.0
+        return CHILDREN_SECONDS if self._looks or not self._workers_are_announced else None
 
     def notice(self, fact: Fact) -> None:
         if isinstance(fact, facts.ProcessStarted) and fact.pid is not None:

@@ -52,8 +52,8 @@ class RayLogs(Source):
     def wait_seconds(self) -> float | None:
         if self._changed:
             return 0.0
-        # Event files have no descriptor in the loop. Deaths wake it anyway, and lost nodes can wait a second.
-        return self._logs.watch.wait_seconds() or 1.0
+        # Event files have no descriptor in the loop. Deaths wake it anyway, and lost nodes can wait a tick.
+        return self._logs.watch.wait_seconds()
 
     def poll(self, now: float) -> Iterator[Fact]:
         self._logs.refresh()

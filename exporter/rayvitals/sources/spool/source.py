@@ -71,8 +71,8 @@ class Spools(Source):
         return self._watches[SESSION].fileno() if SESSION in self._watches else None
 
     def wait_seconds(self) -> float | None:
-        # The spare folder has no descriptor in the loop.
-        return min((watch.wait_seconds() or 1.0 for watch in self._watches.values()), default=1.0)
+        # The spare folder has no descriptor in the loop. Deaths wake it anyway, and the rest can wait a tick.
+        return min(filter(None, (watch.wait_seconds() for watch in self._watches.values())), default=None)
 
     def poll(self, now: float) -> Iterator[Fact]:
         # One tick late, so that the facts read from them are in the checkpoint by now.
