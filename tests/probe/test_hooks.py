@@ -223,3 +223,18 @@ def test_a_rank_that_never_arrives_is_a_member_and_shows_where_it_is(probed):
     joined, late = probed.records("member")
     assert (joined["rank"], joined["world_size"]) == (3, 4)
     assert "in load_data" in late["stack"].splitlines()[0]
+
+
+def test_rays_private_functions_keep_their_signatures_and_refuse_what_they_refused(probed):
+    code = """
+        import inspect
+        from ray._private import node, worker
+        for function in (worker.connect, worker.disconnect, node.Node.kill_all_processes):
+            print(*inspect.signature(function).parameters)
+            try:
+                function(no_such_argument=1)
+            except TypeError as error:
+                print(error)
+    """
+    assert probed.run_as_without_us(code).stdout.count("no_such_argument") == 3
+    assert not probed.records("hook_failed")

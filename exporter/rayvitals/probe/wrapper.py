@@ -9,6 +9,7 @@ from types import CodeType, FunctionType
 _FILE = os.path.join(os.path.dirname(__file__), "<a wrapper, hidden like importlib._bootstrap>")
 _TAKES_ARGS, _TAKES_KWARGS = 0x04, 0x08
 _SUSPENDS = 0x20 | 0x80 | 0x200
+_ANYTHING = ("*args, **kwargs", "*args, **kwargs")
 
 # `end` comes twice on each path, so that a signal handler that raises in one call cannot lose it.
 _SOURCE = """
@@ -44,16 +45,23 @@ def wrap(original: FunctionType, start: Callable[..., object]) -> FunctionType:
     The wrapper is compiled with the original's own parameters, since `inspect.getfullargspec` and others
     read them from the code object. It leaves its frame out of tracebacks.
     """
-    parameters, arguments = _parameters(original.__code__)
+    # Compiling is much of what we add to a worker's start, so Ray's private functions share one wrapper.
+    is_private = original.__module__.startswith("ray._private.")
+    made = _maker(*(_ANYTHING if is_private else _parameters(original.__code__)))(original, start)
+    code = made.__code__.replace(co_name=original.__code__.co_name, co_filename=_FILE)
+    wrapper = FunctionType(code, original.__globals__, None, None, made.__closure__)
+    if not is_private:
+        wrapper.__defaults__, wrapper.__kwdefaults__ = original.__defaults__, original.__kwdefaults__
+    functools.update_wrapper(wrapper, original)
+    return wrapper
+
+
+@functools.cache
+def _maker(parameters: str, arguments: str) -> Callable[..., FunctionType]:
     namespace: dict[str, Callable[..., FunctionType]] = {}
     # Not by `compile`, whose first call builds the classes of `ast` at nine times the cost of this.
     exec(_SOURCE.format(parameters=parameters, arguments=arguments), namespace)
-    made = namespace["make"](original, start)
-    code = made.__code__.replace(co_name=original.__code__.co_name, co_filename=_FILE)
-    wrapper = FunctionType(code, original.__globals__, None, original.__defaults__, made.__closure__)
-    wrapper.__kwdefaults__ = original.__kwdefaults__
-    functools.update_wrapper(wrapper, original)
-    return wrapper
+    return namespace["make"]
 
 
 def _parameters(code: CodeType) -> tuple[str, str]:

@@ -22,6 +22,7 @@ from rayvitals.probe.hooks import Call, Hook, Steps, attempt
 SHARED_ACTORS = ("ray.serve._private.", "ray.dashboard.")
 #: These handle SIGINT for a while: they cut the run short, and the program exits with 0.
 STOP_AT_SIGINT = ("ray.tune", "ray.train")
+REPLICA_CLASS = "ServeReplica:"
 FUNCTIONS = "ray._private.function_manager"
 
 #: Which of "job" and "actor" this worker has said. It serves one job, and becomes one actor at most.
@@ -91,12 +92,12 @@ def _is_own_class(_: object, manager: object, *args: object, **kwargs: object) -
 
 
 def _load_actor(call: Call) -> Steps:
-    from rayvitals.probe.frameworks import serve
-
     _noted.add("actor")
     described = call.arguments["actor_creation_function_descriptor"]
-    if described.class_name.startswith(serve.REPLICA_CLASS):
-        serve.note_replica(described.class_name)
+    if described.class_name.startswith(REPLICA_CLASS):
+        from rayvitals.probe.frameworks import serve
+
+        serve.note_replica(described.class_name.removeprefix(REPLICA_CLASS))
     elif described.module_name.startswith(SHARED_ACTORS):
         spool.note(records.Owner(overrides_ray=True))
     else:

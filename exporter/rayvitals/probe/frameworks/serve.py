@@ -11,7 +11,6 @@ from typing import Any
 from rayvitals.probe import context, records, spool
 from rayvitals.probe.hooks import Call, Hook, Steps, attempt
 
-REPLICA_CLASS = "ServeReplica:"
 NAMESPACE = "rayvitals"
 GCS_SECONDS = 1.0
 DEPLOYMENT_STATE = "ray.serve._private.deployment_state"
@@ -20,8 +19,7 @@ DEPLOYMENT_STATE = "ray.serve._private.deployment_state"
 _last_deployer: dict[str, bytes] = {}
 
 
-def note_replica(class_name: str) -> None:
-    deployment = class_name.removeprefix(REPLICA_CLASS)
+def note_replica(deployment: str) -> None:
     spool.note(records.Owner(**_deployer_of(deployment), overrides_ray=True))
     spool.note(records.Workload(name=deployment.replace(":", "/", 1)[:400]))
 
