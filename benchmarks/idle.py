@@ -1,6 +1,7 @@
 """An idle agent, with OTLP on and scraped every 15 s, beside Ray's log monitor and process-exporter."""
 
 import time
+from statistics import fmean
 
 import psutil
 
@@ -9,7 +10,8 @@ from tests.harness.cluster import Cluster
 from tests.harness.otlp import OtlpReceiver
 from tests.harness.waiting import free_port, wait_for
 
-SCRAPE_SECONDS, WINDOWS = 15, 3
+#: Together a minute, since the agent and its peers do some things only once in that time.
+SCRAPE_SECONDS, WINDOWS = 15, 4
 JOB = """
 import ctypes
 @ray.remote(max_retries=0)
@@ -44,6 +46,8 @@ def main():
             "log monitor": cluster.processes("log_monitor.py")[0],
             "process-exporter": cluster.processes("prometheus-process-exporter")[0],
         }
+        # The agent loads its client for the GCS when it first asks.
+        time.sleep(SCRAPE_SECONDS)
         shares = {name: [] for name in watched}
         start, woken = time.monotonic(), {name: wake_ups(each) for name, each in watched.items()}
         for _ in range(WINDOWS):
@@ -58,8 +62,8 @@ def main():
         for name, process in watched.items():
             megabytes = sum(each.memory_info().rss for each in (process, *process.children())) / 1e6
             wakes = f"{(wake_ups(process) - woken[name]) / (time.monotonic() - start):.1f} wake-ups a second"
-            print(f"{name}: {spread(shares[name], '% of a core')}, {megabytes:.1f} MB, {wakes}")
-        print(f"agent / log monitor: {spread(ratios(shares['agent'], shares['log monitor']))}")
+            print(f"{name}: {spread(shares[name], '% of a core', 3, fmean)}, {megabytes:.1f} MB, {wakes}")
+        print(f"agent / log monitor: {spread(ratios(shares['agent'], shares['log monitor']), '', 3, fmean)}")
         series = [line for line in scrape.splitlines() if not line.startswith("#")]
         ours = sum(line.startswith("rayvitals_") for line in series)
         print(f"series: ours {ours}, Ray's {len(series) - ours}")

@@ -28,8 +28,8 @@ def cpu_seconds(pid):
     return time.clock_gettime(~pid << 3 | 2)
 
 
-def spread(values, unit="", digits=2):
-    middle, low, high = (f"{each(values):.{digits}f}" for each in (statistics.median, min, max))
+def spread(values, unit="", digits=2, average=statistics.median):
+    middle, low, high = (f"{each(values):.{digits}f}" for each in (average, min, max))
     return f"{middle}{unit} ({low} to {high})"
 
 
