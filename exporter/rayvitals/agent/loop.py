@@ -56,7 +56,7 @@ class Loop:
     def __post_init__(self) -> None:
         self._broken: dict[str, _Breakdown] = {}
         self._reports: dict[str, facts.SourceReport] = {}
-        self._last_tick = 0.0
+        self._last_look = 0.0
         self._batch_seconds = BATCH_SECONDS
         self._told_ended: set[int] = set()
 
@@ -68,7 +68,7 @@ class Loop:
         self._keep_a_copy()
         # Before the sources are asked, so that a verdict is due only by a time that they have all reached.
         now = self.clock()
-        self._last_tick = now.steady
+        self._last_look = now.steady
         news = list(extra)
         for source in self.sources:
             news += self._poll(source)
@@ -100,13 +100,22 @@ class Loop:
             waits.append(due - self.clock().steady)
         soonest = min([at_most or LONGEST_WAIT, *(wait for wait in waits if wait is not None)])
         wake = time.monotonic() + soonest
-        descriptors = [self._guard(source.name, source.fileno) for source in working]
-        # The pause for a batch comes after the news, so that an idle agent wakes only once for each tick.
-        _sleep(descriptors, soonest)
-        _sleep([], self._last_tick + URGENT_BATCH_SECONDS - self.clock().steady)
-        urgent = [each for source, each in zip(working, descriptors, strict=True) if source.is_urgent]
-        batch = self._last_tick + self._batch_seconds - self.clock().steady
-        _sleep(urgent, min(batch, wake - time.monotonic()))
+        watched = [(source, self._guard(source.name, source.fileno)) for source in working]
+        descriptors = [each for _, each in watched]
+        urgent = [each for source, each in watched if source.is_urgent]
+        while True:
+            # The pause for a batch comes after the news, so that an idle agent wakes only once for each tick.
+            _sleep(descriptors, wake - time.monotonic())
+            _sleep([], self._last_look + URGENT_BATCH_SECONDS - self.clock().steady)
+            batch = self._last_look + self._batch_seconds - self.clock().steady
+            _sleep(urgent, min(batch, wake - time.monotonic()))
+            if time.monotonic() >= wake:
+                return
+            ready = _readable(descriptors, 0)
+            stirred = (source for source, each in watched if each in ready)
+            if any(self._guard(source.name, source.has_news) is not False for source in stirred):
+                return
+            self._last_look = self.clock().steady
 
     def _keep_a_copy(self) -> None:
         now = self.clock()
@@ -192,13 +201,16 @@ class Loop:
 
 def _sleep(descriptors: list[int | None], seconds: float) -> None:
     """A descriptor that is readable cuts it short."""
-    if seconds <= 0:
-        return
+    if seconds > 0:
+        _readable(descriptors, seconds)
+
+
+def _readable(descriptors: list[int | None], timeout: float) -> set[int]:
     if not hasattr(select, "poll"):
-        time.sleep(seconds)
-        return
+        time.sleep(timeout)
+        return set()
     poller = select.poll()
     for descriptor in descriptors:
         if descriptor is not None:
             poller.register(descriptor, select.POLLIN)
-    poller.poll(seconds * 1000)
+    return {descriptor for descriptor, _ in poller.poll(timeout * 1000)}

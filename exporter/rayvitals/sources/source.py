@@ -21,6 +21,10 @@ class Source(Protocol):
         """A descriptor that turns readable when `poll` has something to say."""
         return None
 
+    def has_news(self) -> bool:
+        """Asked when its descriptor is readable. With False it has emptied that, and the loop sleeps on."""
+        return True
+
     def wait_seconds(self) -> float | None:
         """How soon to poll even so. With None it waits for the loop's next tick, two seconds at most."""
         return None

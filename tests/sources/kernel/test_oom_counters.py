@@ -111,3 +111,12 @@ def test_news_of_a_death_brings_a_reading_at_once(tmp_path, death):
     source.notice(death)
     assert source.wait_seconds() == 0
     assert [kill.count for kill in source.poll(1.0)] == [1]
+
+
+def test_where_the_host_has_no_count_the_cgroups_is_read_without_a_death(tmp_path, monkeypatch):
+    monkeypatch.setattr("rayvitals.sources.kernel.oom_counters.READ_SECONDS", 0)
+    write(tmp_path, {"proc/self/cgroup": "0::/\n", "sys/fs/cgroup/memory.events": "oom_kill 0\n"})
+    source = OomCounters(tmp_path)
+    assert kills(source) == []
+    write(tmp_path, {"sys/fs/cgroup/memory.events": "oom_kill 1\n"})
+    assert [kill.count for kill in source.poll(1.0)] == [1]

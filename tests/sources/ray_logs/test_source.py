@@ -121,3 +121,13 @@ def test_a_backlog_written_in_another_time_zone_is_dated_by_its_end(readers):
     append(node.raylet_log, node.entry(node.raylet_pid, "x" * 1000) * 1000)
     starts = readers.news(facts.ProcessStarted)
     assert starts and all(abs(start.time - began) < 600 for start in starts)
+
+
+def test_what_rays_other_daemons_write_is_no_news(readers):
+    readers.news(facts.Fact)
+    readers.news(facts.Fact)
+    append(readers.node.logs / "monitor.log", "No autoscaling is needed.\n")
+    assert [source.has_news() for source in readers.sources] == [False, False]
+    readers.node.announce(7)
+    assert readers.sources[0].has_news()
+    assert [fact.pid for fact in readers.news(facts.ProcessStarted)] == [7]

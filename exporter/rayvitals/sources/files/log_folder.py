@@ -53,7 +53,7 @@ class LogFolder:
         self._next_sweep = clock() + UNCLAIMED_SECONDS
 
     def inbox(self) -> set[str]:
-        """A set that `refresh` adds changed names to, and that its owner empties."""
+        """A set that `refresh` adds the changed logs of workers, drivers and raylets to, for one reader."""
         self._inboxes.append(set())
         return self._inboxes[-1]
 
@@ -62,12 +62,15 @@ class LogFolder:
         if self.watch.listed != self._listed:
             self._listed, self._listed_steady = self.watch.listed, steady
         elif self._latecomers:
-            files = filter(None, map(own_file, self.watch.names()))
-            changed.update(file.name for file in files if file.pid in self._latecomers)
+            listed = filter(None, map(own_file, self.watch.names()))
+            changed.update(file.name for file in listed if file.pid in self._latecomers)
         self._latecomers.clear()
+        files = list(filter(None, map(own_file, changed)))
+        # Ray's other daemons write every few seconds, even when idle, and are read only once they have died.
+        followed = {*(file.name for file in files), *(name for name in changed if name.startswith("raylet"))}
         for inbox in self._inboxes:
-            inbox |= changed
-        for file in filter(None, map(own_file, changed)):
+            inbox |= followed
+        for file in files:
             known = self._names.get(file.pid, "")
             if file.name not in known:
                 self._names[file.pid] = f"{known} {file.name}"

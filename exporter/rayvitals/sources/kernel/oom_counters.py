@@ -55,13 +55,16 @@ class OomCounters(Source):
             yield facts.SourceReport(time=now, source=self.name, state=state, detail=detail)
         if time.monotonic() < self._next_read:
             return
-        self._next_read = time.monotonic() + READ_SECONDS
+        after_a_death, self._next_read = not self._next_read, time.monotonic() + READ_SECONDS
         before, self._host_count = self._host_count, self._read_host()
         host_rise = (self._host_count or 0) - (before or 0)
         if not self._watched and host_rise > 0:
             yield self._kill(now, host_rise, "the host's oom_kill counter rose")
-        elif host_rise or any((top.oom_kills() or 0) > self._counts[top] for top in self._watched):
+        elif host_rise or ((after_a_death or self._host_count is None) and self._rose_at_the_top()):
             yield from self._kills_in_cgroups(now)
+
+    def _rose_at_the_top(self) -> bool:
+        return any((top.oom_kills() or 0) > self._counts[top] for top in self._watched)
 
     def _read_host(self) -> int | None:
         return counter("oom_kill", self._root / "proc/vmstat")

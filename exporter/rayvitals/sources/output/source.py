@@ -41,6 +41,10 @@ class WorkerOutput(Source):
     def fileno(self) -> int | None:
         return self._logs.watch.fileno()
 
+    def has_news(self) -> bool:
+        self._logs.refresh()
+        return bool(self._changed)
+
     def wait_seconds(self) -> float | None:
         return 0.0 if self._ended or self._changed else self._logs.watch.wait_seconds()
 

@@ -25,7 +25,7 @@ REUSE_SECONDS = 10.0
 #: Left free for logs and journals. Past that, processes are polled through psutil instead.
 SPARE_DESCRIPTORS = 128
 #: How often at most to look for a pending SIGINT, and in how many workers each time.
-PENDING_SECONDS, PENDING_BATCH = 1.8, 32
+PENDING_SECONDS, PENDING_BATCH = 3.8, 64
 NO_STATUS = "exit statuses need Linux 6.15; the probe's notes and Ray's logs stand in for them"
 
 

@@ -49,6 +49,10 @@ class RayLogs(Source):
     def fileno(self) -> int | None:
         return self._logs.watch.fileno()
 
+    def has_news(self) -> bool:
+        self._logs.refresh()
+        return bool(self._changed)
+
     def wait_seconds(self) -> float | None:
         if self._changed:
             return 0.0
