@@ -62,6 +62,15 @@ def test_a_group_that_cannot_be_understood_hides_no_other_work(held, strategy, a
     assert [fact.workload for fact in held.until(T + THRESHOLD)] == ["step"]
 
 
+@pytest.mark.parametrize("amount", [float("nan"), float("inf"), -float("inf"), 1e308])
+def test_an_amount_that_ray_cannot_count_hides_no_other_work(held, amount):
+    odd = {"resources_total": {"GPU": amount}, "resources_available": {"GPU": amount}}
+    held.nodes.append({"node_id": b"o" * 28, **odd})
+    held.add_actor(T - 1, GPU=amount)
+    held.add_task("RUNNING", T - 1, OTHER_JOB_ID, GPU=amount)
+    assert [(fact.workload, fact.reason) for fact in held.until(T + THRESHOLD)] == [("step", "held")]
+
+
 def test_a_queue_that_shrinks_is_never_examined(held):
     assert held.until(T + 600, lambda: held.wait(T + 700 - held.now, GPU=1)) == []
     assert set(held.asked) == {"GetAllResourceUsage"}

@@ -1,6 +1,5 @@
 """One look at the GCS. A table is fetched only when it is first needed."""
 
-import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -89,8 +88,8 @@ class Tables:
             RayNode(
                 id=node.id.hex(),
                 ip=node.ip,
-                total=_mapping(node.total),
-                available=_mapping(node.available),
+                total=_resources(node.total),
+                available=_resources(node.available),
                 labels=labels.get(node.id, {}),
             )
             for node in self._usage.nodes
@@ -143,7 +142,7 @@ class Tables:
                 name=each.name,
                 job=Owner(job_id=each.job_id.hex()),
                 since=each.placed_ms / 1e3,
-                holds=tuple((part.node_id.hex(), _mapping(part.resources)) for part in each.bundles),
+                holds=tuple((part.node_id.hex(), _resources(part.resources)) for part in each.bundles),
                 is_trial=each.job_id in tuning and not each.name,
             )
             for each in self._groups
@@ -258,7 +257,7 @@ def _is_placed(bundle: Any) -> bool:
 
 
 def _actor(actor: Any) -> Work:
-    held = {each.name: sum(share.quantity for share in each.shares) for each in actor.assigned}
+    held = _countable({each.name: sum(share.quantity for share in each.shares) for each in actor.assigned})
     # Ray counts a submitted job's supervisor, which holds the entrypoint's resources, under a job of its own.
     supervises = actor.name.removeprefix(SUPERVISOR) if actor.name.startswith(SUPERVISOR) else None
     return Work(
@@ -276,7 +275,7 @@ def _task(task: Any) -> Work:
         name=task.info.name,
         job=Owner(job_id=task.job_id.hex()),
         since=max((each.value for each in task.updates.times_ns), default=0) / 1e9,
-        holds=((task.updates.node_id.hex(), _mapping(task.info.resources)),),
+        holds=((task.updates.node_id.hex(), _resources(task.info.resources)),),
         task_id=task.id.hex(),
         parent_task_id=task.info.parent_id.hex(),
     )
@@ -286,10 +285,18 @@ def _mapping(entries: Iterable[Any]) -> dict[str, Any]:
     return {entry.key: entry.value for entry in entries}
 
 
+def _resources(entries: Iterable[Any]) -> dict[str, float]:
+    return _countable(_mapping(entries))
+
+
+def _countable(resources: dict[str, float]) -> dict[str, float]:
+    """Ray counts ten-thousandths in 64 bits. This leaves out anything else, such as NaN."""
+    return {name: value for name, value in resources.items() if 0 <= value * 10_000 < 2**63}
+
+
 def _amounts(entries: Iterable[Any]) -> tuple[tuple[str, float], ...]:
     """Rounded as Ray's scheduler does, so that a task's needs equal the raylet's account of them."""
-    finite = (entry for entry in entries if math.isfinite(entry.value * 10_000))
-    amounts = ((entry.key, int(entry.value * 10_000 + 1e-6) / 10_000) for entry in finite)
+    amounts = ((name, int(value * 10_000 + 1e-6) / 10_000) for name, value in _resources(entries).items())
     return tuple(sorted(each for each in amounts if each[1] > 0))
 
 
