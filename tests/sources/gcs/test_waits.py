@@ -153,6 +153,14 @@ def test_each_job_that_asks_for_the_same_gets_its_own_report_in_its_own_time(gcs
     assert "01000000" in left.key and left.with_its_job
 
 
+def test_held_work_whose_job_is_just_ending_is_not_reported_again_as_nobodys(held):
+    held.until(T + THRESHOLD)
+    held.tasks = []
+    assert [(fact.owner.job_id, fact.workload) for fact in held.until(T + 3 * THRESHOLD)] == [
+        ("01000000", "step")
+    ]
+
+
 def test_a_task_that_ray_no_longer_lists_has_not_recovered(gcs):
     gcs.wait(kind="infeasible", TPU=1)
     gcs.add_task("PENDING_NODE_ASSIGNMENT", T, TPU=1)

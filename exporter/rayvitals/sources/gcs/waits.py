@@ -76,14 +76,13 @@ class Waits:
 
     def _examine(self, tables: Tables, request: Request, now: float) -> Iterator[Fact]:
         wait, stuck, soonest = self._waits[request.key], set(), now
-        # Among many waiting tasks, Ray may no longer list this one. That changes nothing.
-        has_a_job = wait.reported - {Owner()}
-        if has_a_job and not tables.waiters(request) and fit.never_fits(request, tables.nodes):
-            return
         for job, waiter, obstacle, moved in _obstacles(tables, request, now - self._threshold):
             if moved > now - self._threshold:
                 soonest = min(soonest, moved)
                 continue
+            # Ray may no longer list a task among many, or one whose job is ending. That changes nothing.
+            if waiter is None and wait.reported - {Owner()}:
+                return
             stuck.add(job)
             if job not in wait.reported and self._count_reported() >= MOST_REPORTED:
                 continue
