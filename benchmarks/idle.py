@@ -12,6 +12,8 @@ from tests.harness.waiting import free_port, wait_for
 
 #: Together a minute, since the agent and its peers do some things only once in that time.
 SCRAPE_SECONDS, WINDOWS = 15, 4
+#: By then the agent has loaded its client for the GCS, and has had its first look at each actor's stack.
+SETTLE_SECONDS = 75
 JOB = """
 import ctypes
 @ray.remote(max_retries=0)
@@ -24,6 +26,12 @@ class Idle:
 actors = [Idle.options(name=str(number), lifetime="detached").remote() for number in range(4)]
 ray.get([actor.__ray_ready__.remote() for actor in actors])
 """
+
+
+def cpu_with_helpers(process):
+    """With the programs that it has run, such as py-spy. Linux gives their time in steps of 10 ms."""
+    times = process.cpu_times()
+    return cpu_seconds(process.pid) + times.children_user + times.children_system
 
 
 def wake_ups(process):
@@ -46,18 +54,17 @@ def main():
             "log monitor": cluster.processes("log_monitor.py")[0],
             "process-exporter": cluster.processes("prometheus-process-exporter")[0],
         }
-        # The agent loads its client for the GCS when it first asks.
-        time.sleep(SCRAPE_SECONDS)
+        time.sleep(SETTLE_SECONDS)
         shares = {name: [] for name in watched}
         start, woken = time.monotonic(), {name: wake_ups(each) for name, each in watched.items()}
         for _ in range(WINDOWS):
-            began, before = time.monotonic(), {name: cpu_seconds(each.pid) for name, each in watched.items()}
+            began, before = time.monotonic(), {name: cpu_with_helpers(each) for name, each in watched.items()}
             scrape = cluster.scrape()
             cluster.scrape(port)
             time.sleep(SCRAPE_SECONDS)
             for name, process in watched.items():
                 shares[name].append(
-                    100 * (cpu_seconds(process.pid) - before[name]) / (time.monotonic() - began)
+                    100 * (cpu_with_helpers(process) - before[name]) / (time.monotonic() - began)
                 )
         for name, process in watched.items():
             megabytes = sum(each.memory_info().rss for each in (process, *process.children())) / 1e6
