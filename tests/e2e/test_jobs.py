@@ -236,7 +236,8 @@ def test_each_team_is_paged_for_its_own_failures_and_nobody_for_anything_else(cl
     evaluated = f"timestamp(target:rayvitals_host:info) > {time.time() + 2}"
     wait_for(lambda: cluster.prometheus.query(evaluated), "the rules to see every job")
     wait_for(lambda: pages() >= wanted, f"the pages {wanted - pages()}")
-    assert pages() == wanted
+    unwanted = {job for _, job, _ in pages() - wanted}
+    assert pages() == wanted, [each for each in cluster.incidents() if each.submission_id in unwanted]
     assert [each["labels"] for each in cluster.alertmanager.alerts() if "team" not in each["labels"]] == []
     for page in cluster.alertmanager.delivered:
         assert f"--job {page['labels']['ray_job']}" in page["annotations"]["summary"]
