@@ -275,7 +275,7 @@ class FailureEvent(ProcessFact):
 
 
 class Dismissed(ProcessFact):
-    """The raylet decided to end this worker: as routine, or for a cause."""
+    """Ray decided to end this worker: as routine, or for a cause."""
 
     routine: Routine | None = None
     cause: Cause | None = None

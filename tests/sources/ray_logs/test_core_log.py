@@ -1,7 +1,7 @@
 import pytest
 
 from rayvitals import facts
-from rayvitals.causes import Cause, Component
+from rayvitals.causes import Cause, Component, Routine
 from rayvitals.facts import ExitType
 from rayvitals.sources.files.log_folder import own_file
 from rayvitals.sources.ray_logs.core_log import core_facts
@@ -28,6 +28,13 @@ def test_a_driver_starts_and_gets_its_job_as_it_connects():
 def test_a_goodbye_has_its_type_and_reason(client, as_json):
     (said,) = told(line(goodbye("INTENDED_SYSTEM_EXIT", "it was idle", client), pid=100, as_json=as_json))
     assert (said.exit_type, said.detail, said.pid) == (ExitType.INTENDED_SYSTEM_EXIT, "it was idle", 100)
+
+
+@pytest.mark.parametrize("as_json", [False, True], ids=["plain", "json"])
+def test_an_actor_that_hears_of_ray_kill_needs_no_goodbye(as_json):
+    heard = "Force kill actor request has received. exiting immediately... It was killed by `ray.kill`."
+    (told_to_go,) = told(line(heard, pid=100, as_json=as_json))
+    assert (type(told_to_go), told_to_go.routine, told_to_go.pid) == (facts.Dismissed, Routine.RAY_KILL, 100)
 
 
 def test_a_goodbye_for_a_sigterm_is_a_observation_of_that_signal():

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from rayvitals import facts
-from rayvitals.causes import Component
+from rayvitals.causes import Component, Routine
 from rayvitals.facts import ExitType, Fact
 from rayvitals.rules.matching import Rulebook
 from rayvitals.rules.precedence import strongest
@@ -39,6 +39,9 @@ def core_facts(found: list[Entry], file: OwnFile, rulebook: Rulebook) -> Iterato
             yield facts.SaidGoodbye(**about, exit_type=exit_type, detail=_shorten(detail), finding=finding)
             if "receives a SIGTERM" in detail:
                 yield facts.SignalReceived(**about, signal="SIGTERM", hearsay=True)
+        elif entry.message.startswith("Force kill actor request") and "ray.kill" in entry.message:
+            # It may be gone before it has said goodbye.
+            yield facts.Dismissed(**about, routine=Routine.RAY_KILL, text=entry.message[:300])
         elif entry.message.startswith("Failed to notify Raylet"):
             yield facts.CutOff(**about)
     yield from last_words(found, file.pid, rulebook)
