@@ -55,6 +55,8 @@ class Context:
     processes: Mapping[int, ProcessRecord]
     #: Finds the device that a kernel record is about, once the device source is open.
     place_fault: Callable[[DeviceFault], DeviceFault | None] | None = None
+    #: When each rank last began a collective call or a wait, by pid, once the progress source is open.
+    last_calls: Callable[[], Mapping[int, float]] = dict
     tree: ProcessTree = field(default_factory=ProcessTree)
 
 
@@ -88,6 +90,16 @@ def _processes(given: Context) -> Source:
 
 def _memory(given: Context) -> Source:
     return MemorySource(Limits(given.raylet_pid), Trees(given.tree), given.cursors)
+
+
+def _progress(given: Context) -> Source:
+    source = RankProgress(given.node, given.settings, given.cursors, given.processes)
+    given.last_calls = source.last_calls
+    return source
+
+
+def _stacks(given: Context) -> Source:
+    return Stacks(given.node, given.settings, given.logs, given.processes, given.last_calls)
 
 
 def _devices(given: Context) -> Source:
@@ -130,16 +142,14 @@ REGISTRY = {
             "Reinstall the package where there is a C compiler.",
         ),
     ),
-    SourceName.PROGRESS: Registration(lambda c: RankProgress(c.node, c.settings, c.cursors, c.processes)),
+    SourceName.PROGRESS: Registration(_progress),
     SourceName.CHILDREN: Registration(
         lambda c: Children(
             c.node, c.tree, c.logs, c.cursors, c.rulebook, SourceName.EXIT_STATUS not in c.settings.disabled
         )
     ),
     SourceName.WORKER_OUTPUT: Registration(lambda c: WorkerOutput(c.logs, c.cursors, c.rulebook)),
-    SourceName.STACKS: Registration(
-        lambda c: Stacks(c.node, c.settings, c.logs, c.processes), needs_rays_pids=True, essential=True
-    ),
+    SourceName.STACKS: Registration(_stacks, needs_rays_pids=True, essential=True),
     SourceName.OOM_COUNTERS: Registration(lambda _: OomCounters()),
     SourceName.MEMORY: Registration(_memory, needs_rays_pids=True),
     SourceName.TRACEFS: Registration(

@@ -57,6 +57,10 @@ class Rank:
         if (new := self._pause(reading, now)) and not self._is_long_gone(reading):
             yield from self._change_to(new, now)
 
+    @property
+    def last_call(self) -> float:
+        return self._reading.since if self._reading else 0.0
+
     def take_stack(self, stack: Stack) -> None:
         self._stack, self.wants_stack = stack, False
 

@@ -92,6 +92,9 @@ class RankProgress(Source):
     def close(self) -> None:
         self._stacks.close()
 
+    def last_calls(self) -> dict[int, float]:
+        return {pid: rank.last_call for pid, rank in self._ranks.items()}
+
     def _watch(self, pid: int) -> Rank:
         if pid not in self._ranks:
             is_visible = self._node.raylet_pid is not None

@@ -22,11 +22,11 @@ _WRITTEN = re.compile(rb"wchar: (\d+)")
 class Signs(NamedTuple):
     #: A worker's names the task or method that it runs.
     title: str
-    #: Changes whenever it prints.
+    #: Changes whenever it prints, or as a rank begins a collective call.
     output: object
 
 
-def read_signs(outputs: Mapping[int, Sequence[str]]) -> dict[int, Signs]:
+def read_signs(outputs: Mapping[int, Sequence[str]], last_calls: Mapping[int, float]) -> dict[int, Signs]:
     """Takes each pid's output files. Leaves out a process that is idle, or whose silence cannot be told."""
     found = {}
     for pid, files in outputs.items():
@@ -34,7 +34,7 @@ def read_signs(outputs: Mapping[int, Sequence[str]]) -> dict[int, Signs]:
             words = command_line(psutil.Process(pid))
             is_busy = words and not words[0].startswith(NOT_BUSY) and not is_rays_daemon(words)
             if is_busy and (output := _output(pid, files)):
-                found[pid] = Signs(words[0], output)
+                found[pid] = Signs(words[0], (output, last_calls.get(pid)))
     return found
 
 

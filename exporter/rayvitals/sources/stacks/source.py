@@ -4,7 +4,7 @@ import math
 import os
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -37,9 +37,14 @@ class Stacks(Source):
     name = SourceName.STACKS
 
     def __init__(
-        self, node: Node, settings: Settings, logs: LogFolder, processes: Mapping[int, ProcessRecord]
+        self,
+        node: Node,
+        settings: Settings,
+        logs: LogFolder,
+        processes: Mapping[int, ProcessRecord],
+        last_calls: Callable[[], Mapping[int, float]],
     ) -> None:
-        self._logs, self._processes = logs, processes
+        self._logs, self._processes, self._last_calls = logs, processes, last_calls
         self._enabled = self.name not in settings.disabled
         self._owner = os.stat(node.session_dir).st_uid
         self._reader = StackReader(read=self._look)
@@ -94,7 +99,7 @@ class Stacks(Source):
         if now.steady >= self._next_survey:
             self._next_survey = now.steady + self._period
             outputs = {pid: self._outputs(pid) for pid, each in self._processes.items() if _runs_a_job(each)}
-            self._survey = self._surveyor.submit(read_signs, outputs)
+            self._survey = self._surveyor.submit(read_signs, outputs, self._last_calls())
 
     def _look(self, pid: int) -> Stack:
         where, stack = self._to_confirm.pop(pid, None), self._read(pid)
