@@ -30,10 +30,11 @@
   panels:
     - number:
         title: Groups waiting
-        description: Collective groups in which a rank has now been in setup for over 10 seconds.
+        description: Collective groups in which a rank has now been in setup, or blocked, for over 10 seconds.
         alarm: orange
         query: >-
-          count(group by (<<group>>) (rayvitals_collective_waiting_since_timestamp_seconds{<<chosen>>} < time() - 10))
+          count(group by (<<group>>) (rayvitals_collective_waiting_since_timestamp_seconds{<<chosen>>} < time() - 10
+            or <<blocked_since(chosen)>> < time() - 10))
           or <<zero()>>
 
 - name: bad-devices
@@ -131,7 +132,7 @@
         description: Members of a group that are not in setup while other ranks wait for them there.
         labels: [group, rank, host, ip]
         values:
-          Others have waited:
+          Waited:
             unit: s
             query: >-
               topk(100, max by (group, rank, host, ip) (<<with_host(missing_ranks(in_session), in_session)>>
@@ -145,7 +146,7 @@
         description: Members of a blocked group that are not in its collective, whether they are stuck or at work.
         labels: [group, rank, host, ip]
         values:
-          Others have waited:
+          Waited:
             unit: s
             query: >-
               {% set awaited = "(rayvitals_collective_member{" ~ in_session ~ "} unless on (" ~ group ~ ", rank) "
