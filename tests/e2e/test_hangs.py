@@ -271,6 +271,7 @@ def test_the_board_shows_who_is_blocked_and_who_is_not(stage):
         return {row["rank"]: row["host"] for row in rows if row["group"] == stage.group[play]}
 
     assert stage.panels["Ranks in a long collective"]
+    assert float(stage.panels["Groups waiting"][0]["value"][1]) > 0
     for play in stage.cast:
         if len(play.places) == 2 and not play.times_out and play.scene in (*HANGS, "writes_a_checkpoint"):
             (_, waiter), (_, late) = stage.ranks[play]

@@ -145,7 +145,7 @@ def _stands_still(group: list[Member]) -> bool:
 
 
 def _all_are(group: list[Member], *standings: Standing) -> bool:
-    return sum(member.standing in standings for member in group) == group[0].progress.size
+    return len(group) == group[0].progress.size and all(member.standing in standings for member in group)
 
 
 def _held_up_by(members: Iterable[Member], everyone: list[Rank]) -> tuple[Link, ...]:

@@ -125,3 +125,11 @@ def test_only_a_named_hang_is_a_failed_span_and_all_are_in_the_incidents_trace()
         ("collective.hang", "collective_hang", HANG),
     ]
     assert {span.trace_id for span in spans} == {job.incidents[0].trace_id}
+
+
+@pytest.mark.parametrize("size", [0, 1])
+def test_a_group_with_more_ranks_than_it_claims_is_not_wholly_blocked(size):
+    job = Job(None, None)
+    job.size = size
+    waiting = [blocked(6, call=None, peer=0)] * size
+    assert job.pause(*waiting, idle(6)).summary == []
