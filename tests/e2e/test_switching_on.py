@@ -72,7 +72,9 @@ def run(cluster, code, **options):
 def test_a_healthy_job_under_ray_init_has_no_incident_and_leaves_no_process(bin_dir):
     with Cluster(bin_dir, {"RAYVITALS": None, "RAY_AUTH_MODE": None}) as cluster:
         assert "result 42" in run(cluster, HEALTHY + "ray.shutdown()").stdout
-        wait_for(lambda: not cluster.processes(), "every process to end")
+        wait_for(lambda: not cluster.agents(), "our agent to end")
+        # Ray 2.40's raylet can fail as it stops. Its dashboard agent then tries to say so for a minute.
+        wait_for(lambda: not cluster.processes(), "every process to end", 120)
         assert cluster.explain()["cause"] == "none"
         assert len(cluster.records(WorkerExited)) == len(cluster.records(WorkerSpawned)) >= 2
 
