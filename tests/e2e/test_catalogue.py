@@ -54,9 +54,9 @@ def test_a_fault_is_exactly_one_incident_with_its_cause(played, scenario):
     # An unwatched SIGHUP cannot be told from the SIGKILL before it, and so repeats that incident.
     alike = scenario.signal == "SIGKILL" and "old_kernel" in played.mode and "sighup" not in played.mode
     # Only their names tell the busy worker from the idle one, and Ray puts names in the log files.
-    alike |= "logs_to_stderr" in played.mode and scenario.name.endswith(("_busy", "_idle"))
-    assert incident.count == (2 if alike else 1)
-    assert alike or incident.pid == pid
+    nameless = "logs_to_stderr" in played.mode and scenario.name.endswith(("_busy", "_idle"))
+    assert incident.count == (2 if alike or nameless else 1)
+    assert nameless or incident.pid == pid
     assert incident.evidence
     if scenario.exit_code is not None:
         assert incident.exit_code == scenario.exit_code
