@@ -30,10 +30,11 @@ class OomCounters(Source):
         self._watch("self")
         self._host_count = self._read_host()
         self._next_read = 0.0
+        self._after_a_death = False
         self._reported = False
 
     def wait_seconds(self) -> float | None:
-        return None if self._next_read else 0.0
+        return 0.0 if self._after_a_death else None
 
     def notice(self, fact: Fact) -> None:
         # A driver may run in another job step or login session. Workers stay with their raylet.
@@ -41,10 +42,10 @@ class OomCounters(Source):
             self._watch(fact.pid)
         elif isinstance(fact, facts.OomKill | facts.ChildFoundDead) and fact.source != self.name:
             # A rise is put down to a death by its time, which is that of the reading.
-            self._next_read = 0.0
+            self._after_a_death = True
 
     def process_ended(self, pid: int) -> None:
-        self._next_read = 0.0
+        self._after_a_death = True
 
     def poll(self, now: float) -> Iterator[Fact]:
         if not self._reported:
@@ -53,9 +54,10 @@ class OomCounters(Source):
             state = SourceState.OK if counts else SourceState.UNAVAILABLE
             detail = "" if counts else "this system does not count OOM kills"
             yield facts.SourceReport(time=now, source=self.name, state=state, detail=detail)
-        if time.monotonic() < self._next_read:
+        after_a_death, self._after_a_death = self._after_a_death, False
+        if time.monotonic() < self._next_read and not after_a_death:
             return
-        after_a_death, self._next_read = not self._next_read, time.monotonic() + READ_SECONDS
+        self._next_read = time.monotonic() + READ_SECONDS
         before, self._host_count = self._host_count, self._read_host()
         host_rise = (self._host_count or 0) - (before or 0)
         if not self._watched and host_rise > 0:
