@@ -31,10 +31,18 @@ def test_a_goodbye_has_its_type_and_reason(client, as_json):
 
 
 @pytest.mark.parametrize("as_json", [False, True], ids=["plain", "json"])
-def test_an_actor_that_hears_of_ray_kill_needs_no_goodbye(as_json):
-    heard = "Force kill actor request has received. exiting immediately... It was killed by `ray.kill`."
+@pytest.mark.parametrize(
+    ("reason", "routine"),
+    [
+        ("it was killed by `ray.kill`", Routine.RAY_KILL),
+        ("its owner has died", Routine.JOB_FINISHED),
+        ("all references to the actor were removed", Routine.OUT_OF_SCOPE),
+    ],
+)
+def test_an_actor_that_hears_why_ray_kills_it_needs_no_goodbye(as_json, reason, routine):
+    heard = f"Force kill actor request has received. exiting immediately... It is dead because {reason}."
     (told_to_go,) = told(line(heard, pid=100, as_json=as_json))
-    assert (type(told_to_go), told_to_go.routine, told_to_go.pid) == (facts.Dismissed, Routine.RAY_KILL, 100)
+    assert (type(told_to_go), told_to_go.routine, told_to_go.pid) == (facts.Dismissed, routine, 100)
 
 
 def test_a_goodbye_for_a_sigterm_is_a_observation_of_that_signal():

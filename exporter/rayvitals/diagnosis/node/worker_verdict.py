@@ -12,24 +12,9 @@ from rayvitals.diagnosis.node.verdict import Verdict
 from rayvitals.facts import ExitType
 from rayvitals.incident import Evidence
 from rayvitals.rules.crashes import CRASH_SIGNALS
+from rayvitals.rules.routine_exits import routine_of
 from rayvitals.settings.sources import SourceName
 
-#: Words in the reason that Ray gives for an intended exit. The first that fits wins.
-REASONS = (
-    ("it was idle", Routine.IDLE),
-    ("ray.kill", Routine.RAY_KILL),
-    ("all references to the actor were removed", Routine.OUT_OF_SCOPE),
-    ("out of scope", Routine.OUT_OF_SCOPE),
-    ("max_call", Routine.MAX_CALLS),
-    ("exit_actor", Routine.EXIT_ACTOR),
-    ("__ray_terminate__", Routine.EXIT_ACTOR),
-    ("ray.cancel", Routine.CANCELLED),
-    ("placement group", Routine.PLACEMENT_GROUP_REMOVED),
-    ("owner has died", Routine.JOB_FINISHED),
-    ("job has finished", Routine.JOB_FINISHED),
-    ("job finished", Routine.JOB_FINISHED),
-    ("exit code 0", Routine.EXIT_ACTOR),
-)
 INTENDED = (ExitType.INTENDED_SYSTEM_EXIT, ExitType.INTENDED_USER_EXIT)
 #: Slurm and systemd signal every process of a node in one sweep.
 SWEEP_SECONDS = 0.25
@@ -107,7 +92,7 @@ def _exit_code(driver: ProcessRecord) -> Draft | None:
 def _intended(process: ProcessRecord) -> Routine | None:
     goodbye, disconnect, dismissal = process.goodbye, process.disconnect, process.dismissal
     if goodbye is not None and goodbye.exit_type in INTENDED:
-        return next((reason for words, reason in REASONS if words in goodbye.detail), Routine.RAY_STOPPED)
+        return routine_of(goodbye.detail) or Routine.RAY_STOPPED
     if dismissal is not None and dismissal.time <= process.death_time() + SKEW_SECONDS:
         return dismissal.routine
     if disconnect is not None and disconnect.exit_type in INTENDED:

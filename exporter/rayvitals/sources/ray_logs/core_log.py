@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 
 from rayvitals import facts
-from rayvitals.causes import Component, Routine
+from rayvitals.causes import Component
 from rayvitals.facts import ExitType, Fact
 from rayvitals.rules.matching import Rulebook
 from rayvitals.rules.precedence import strongest
+from rayvitals.rules.routine_exits import routine_of
 from rayvitals.sources.files.log_folder import OwnFile
 from rayvitals.sources.ray_logs.entries import SOURCE, Entry, Origin, last_words
 
@@ -39,9 +40,9 @@ def core_facts(found: list[Entry], file: OwnFile, rulebook: Rulebook) -> Iterato
             yield facts.SaidGoodbye(**about, exit_type=exit_type, detail=_shorten(detail), finding=finding)
             if "receives a SIGTERM" in detail:
                 yield facts.SignalReceived(**about, signal="SIGTERM", hearsay=True)
-        elif entry.message.startswith("Force kill actor request") and "ray.kill" in entry.message:
+        elif entry.message.startswith("Force kill actor request") and (routine := routine_of(entry.message)):
             # It may be gone before it has said goodbye.
-            yield facts.Dismissed(**about, routine=Routine.RAY_KILL, text=entry.message[:300])
+            yield facts.Dismissed(**about, routine=routine, text=entry.message[:300])
         elif entry.message.startswith("Failed to notify Raylet"):
             yield facts.CutOff(**about)
     yield from last_words(found, file.pid, rulebook)
