@@ -10,8 +10,8 @@ from tests.harness.cluster import Cluster
 from tests.harness.otlp import OtlpReceiver
 from tests.harness.waiting import free_port, wait_for
 
-#: Together a minute, since the agent and its peers do some things only once in that time.
-SCRAPE_SECONDS, WINDOWS = 15, 4
+#: Together two minutes, since the agent does some things only once in that time.
+SCRAPE_SECONDS, WINDOWS = 15, 8
 #: By then the agent has loaded its client for the GCS, and has had its first look at each actor's stack.
 SETTLE_SECONDS = 75
 JOB = """

@@ -99,13 +99,13 @@ def test_a_wait_inside_ray_is_marked():
     assert node.run(120)[0].waits_for_ray
 
 
-def test_idle_actors_and_refused_processes_cost_a_look_a_minute_in_all():
+def test_idle_actors_and_refused_processes_cost_a_look_in_two_minutes_in_all():
     for change in ({"thread": lambda: Thread("MainThread", (RAY,))}, {"obstacle": Obstacle.REFUSED}):
         node = Node(workers=100)
         vars(node).update(change)
         node.run(300)
         first_round = node.looks.total()
-        assert node.run(HOUR) == [] and len(node.looks) == 100 and node.looks.total() - first_round <= 60
+        assert node.run(HOUR) == [] and len(node.looks) == 100 and node.looks.total() - first_round <= 30
 
 
 def test_a_crowded_node_is_looked_at_slowly_but_in_full():

@@ -18,7 +18,7 @@ from rayvitals.sources.stacks.stack import Stack
 LOOKS = 3
 #: These three are in periods: the longest pause between two looks at one process, the least between any
 #: two looks, and the least before a look at an actor that had nothing to do last time.
-LONGEST_PAUSE, SPACING, IDLE_SPACING = 8, 1 / 15, 2
+LONGEST_PAUSE, SPACING, IDLE_SPACING = 8, 1 / 15, 4
 
 
 @dataclass
