@@ -14,6 +14,7 @@ from rayvitals.causes import Component
 from rayvitals.masking import printable
 from rayvitals.node import Node
 from rayvitals.plugin.boot import flags
+from rayvitals.sources.files.log_folder import RAYLET_LOG
 from rayvitals.sources.files.tail import Chunk, Tail
 from rayvitals.sources.processes.hidden_raylet import socket_listed, state_is_fresh
 from rayvitals.sources.processes.table import command_line, component
@@ -80,7 +81,7 @@ def _in_logs(blank: Node, logs: Folder) -> list[tuple[Node, int]]:
     if not (socket_listed(session_dir) or state_is_fresh(session_dir)):
         return []
     # A restarted container leaves its earlier raylets' logs here.
-    names = filter(raylet_log.FILE_NAME.fullmatch, logs.names())
+    names = filter(RAYLET_LOG.fullmatch, logs.names())
     if newest := max(names, key=lambda name: logs.stat(name).st_mtime, default=None):
         for part in (*(f"{newest}.{number}" for number in range(9, 0, -1)), newest):
             head = Chunk(Tail(logs, {}).beginning(part, HEAD_BYTES), 0.0)

@@ -17,7 +17,7 @@ from rayvitals.node import Node
 from rayvitals.rules.matching import Rulebook
 from rayvitals.settings.sources import SourceName
 from rayvitals.sources.console.reader import ConsoleReader
-from rayvitals.sources.files.log_folder import OwnFile, own_file
+from rayvitals.sources.files.log_folder import RAYLET_LOG, OwnFile, own_file
 from rayvitals.sources.files.tail import LONGEST_LINE, Chunk
 from rayvitals.sources.output.text import ENDING_BYTES, ending_facts, output_facts
 from rayvitals.sources.ray_logs import core_log, event_logs, raylet_log
@@ -70,7 +70,7 @@ class SessionReplay:
         elif name in (event_logs.RAYLET, event_logs.GCS):
             for fact in (fact for part in parts for fact in event_logs.event_facts(part)):
                 self._facts.append(replace(fact, time=_UNDATED) if isinstance(fact, ProcessFact) else fact)
-        elif raylet_log.FILE_NAME.fullmatch(name):
+        elif RAYLET_LOG.fullmatch(name):
             for found in filter(None, map(_entries, parts)):
                 self._read_raylet(name, found)
         else:

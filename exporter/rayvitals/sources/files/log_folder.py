@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from rayvitals.sources.files.folder_watch import FolderWatch
 from rayvitals.system.private_files import Folder
 
+RAYLET_LOG = re.compile(r"raylet(?:\.\d+)?\.out")
 _CORE_LOG = re.compile(r"[a-z]+-core-(worker|driver)-([0-9a-f]+)_(\d{1,10})\.log")
 _OUTPUT = re.compile(r"(?:io_)?worker-([0-9a-f]+)(?:-[0-9a-f]+)?-(\d{1,10})\.(out|err)")
 #: Files that no process of ours has claimed by then are another raylet's, or long finished.
@@ -67,7 +68,7 @@ class LogFolder:
         self._latecomers.clear()
         files = list(filter(None, map(own_file, changed)))
         # Ray's other daemons write every few seconds, even when idle, and are read only once they have died.
-        followed = {*(file.name for file in files), *(name for name in changed if name.startswith("raylet"))}
+        followed = {*(file.name for file in files), *filter(RAYLET_LOG.fullmatch, changed)}
         for inbox in self._inboxes:
             inbox |= followed
         for file in files:
@@ -79,6 +80,11 @@ class LogFolder:
             for pid in self._unclaimed - self._claimed:
                 self._names.pop(pid, None)
             self._unclaimed = self._names.keys() - self._claimed
+
+    def has_news(self) -> bool:
+        """For any of its readers."""
+        self.refresh()
+        return any(self._inboxes)
 
     def files_of(self, pid: int) -> list[OwnFile]:
         return [file for file in map(own_file, self._names.get(pid, "").split()) if file is not None]

@@ -42,8 +42,7 @@ class WorkerOutput(Source):
         return self._logs.watch.fileno()
 
     def has_news(self) -> bool:
-        self._logs.refresh()
-        return bool(self._changed)
+        return self._logs.has_news()
 
     def wait_seconds(self) -> float | None:
         return 0.0 if self._ended or self._changed else self._logs.watch.wait_seconds()

@@ -8,7 +8,6 @@ from rayvitals.causes import Cause, Component, Routine
 from rayvitals.facts import ExitType, Fact
 from rayvitals.sources.ray_logs.entries import SOURCE, Entry, Origin, real_job
 
-FILE_NAME = re.compile(r"raylet(?:\.\d+)?\.out")
 _STARTED = re.compile(r"Started worker process with pid (\d{1,10})\b")
 #: Ray 2.46 and 2.49 say "client", of drivers too. A driver's id is its job's, padded with f.
 _DRIVER_ID_END = "f" * 48

@@ -9,7 +9,7 @@ from rayvitals.facts import Fact
 from rayvitals.node import Node
 from rayvitals.rules.matching import Rulebook
 from rayvitals.sources.files.folder_watch import FolderWatch
-from rayvitals.sources.files.log_folder import LogFolder, OwnFile, own_file
+from rayvitals.sources.files.log_folder import RAYLET_LOG, LogFolder, OwnFile, own_file
 from rayvitals.sources.files.tail import Tail
 from rayvitals.sources.processes.table import wrapped_worker
 from rayvitals.sources.ray_logs import core_log, event_logs, raylet_log
@@ -50,8 +50,7 @@ class RayLogs(Source):
         return self._logs.watch.fileno()
 
     def has_news(self) -> bool:
-        self._logs.refresh()
-        return bool(self._changed)
+        return self._logs.has_news()
 
     def wait_seconds(self) -> float | None:
         if self._changed:
@@ -120,7 +119,7 @@ class RayLogs(Source):
 
     def _is_our_raylets(self, name: str) -> bool:
         """Raylets on one host share the folder. Each names its node as it starts."""
-        if not raylet_log.FILE_NAME.fullmatch(name):
+        if not RAYLET_LOG.fullmatch(name):
             return False
         oldest_first = (f"{name}.{number}" for number in range(9, 0, -1))
         known = self._tail.knows(name)
