@@ -2,13 +2,13 @@
 
 import os
 import subprocess
-import sys
 import tempfile
 import time
 from pathlib import Path
 
 from benchmarks.measuring import compile_as_installed, cpu_seconds, spread
 from tests.harness.stand_in import StandInNode
+from tests.harness.worker_script import worker_command, worker_script
 
 WINDOW_SECONDS, WINDOWS, SETTLE_SECONDS = 15, 3, 8
 GROUP_COUNTS = (1, 32)
@@ -40,11 +40,11 @@ train(40)
 """
 
 
-def start_rank(node, folder, rank, groups):
-    flags = [f"--temp-dir={folder}", f"--session-name={node.session_dir.name}", f"--node-id={node.id}"]
+def start_rank(node, script, rank, groups):
+    folder = node.session_dir.parent
     env = {"BENCHMARK": f"{rank} {groups} file://{folder}/store{groups}", "HANG_NOW": str(folder / "hang")}
     return subprocess.Popen(
-        [sys.executable, folder / "ray/_private/workers/default_worker.py", *flags],
+        worker_command(script, node.session_dir, node.id),
         env=os.environ | env | {"RAYVITALS": "1", "GLOO_SOCKET_IFNAME": "lo"},
         stdout=subprocess.PIPE,
         text=True,
@@ -70,13 +70,11 @@ def shares(clocks):
 def main():
     compile_as_installed()
     with tempfile.TemporaryDirectory() as name, StandInNode(name) as node:
-        script = Path(name, "ray/_private/workers/default_worker.py")
-        script.parent.mkdir(parents=True)
-        script.write_text(RANK)
+        script = worker_script(name, RANK)
         node.start_agent()
         agent = {"agent": lambda: cpu_seconds(node.agent.pid)}
         print(f"agent without ranks: {shares(agent)['agent']}")
-        ranks = {(g, rank): start_rank(node, Path(name), rank, g) for g in GROUP_COUNTS for rank in (0, 1)}
+        ranks = {(g, rank): start_rank(node, script, rank, g) for g in GROUP_COUNTS for rank in (0, 1)}
         try:
             clocks = agent | {key: thread_clock(process) for key, process in ranks.items()}
             training = shares(clocks)

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import zlib
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -11,6 +10,7 @@ from rayvitals import api
 from tests.harness import hang_scenes
 from tests.harness.stand_in import StandInNode
 from tests.harness.waiting import wait_for
+from tests.harness.worker_script import worker_command, worker_script
 
 WORKER = """
 import os, sys, time, types
@@ -35,9 +35,7 @@ class Ranks(ExitStack):
     def __init__(self, folder, hang_seconds):
         super().__init__()
         self.folder, self.processes = folder, {}
-        self.script = folder / "ray/_private/workers/default_worker.py"
-        self.script.parent.mkdir(parents=True)
-        self.script.write_text(WORKER.format(folder=str(Path(hang_scenes.__file__).parent)))
+        self.script = worker_script(folder, WORKER.format(folder=str(Path(hang_scenes.__file__).parent)))
         self.nodes = []
         for name in ("node-a", "node-b"):
             env = {"RAYVITALS_HANG_SECONDS": str(hang_seconds), "RAYVITALS_NODE_NAME": name}
@@ -49,10 +47,9 @@ class Ranks(ExitStack):
         (self.folder / scene).mkdir()
         for rank, place in enumerate(places):
             node = self.nodes["ab".index(place)]
-            flags = [f"--temp-dir={node.session_dir.parent}", f"--session-name={node.session_dir.name}"]
             told = {"SCENE": f"{self.folder / scene} {scene} {rank} {len(places)} {self.job(scene)}"}
             process = subprocess.Popen(
-                [sys.executable, self.script, *flags, f"--node-id={node.id}"],
+                worker_command(self.script, node.session_dir, node.id),
                 env=os.environ | told | {"RAYVITALS": "1", "GLOO_SOCKET_IFNAME": "lo"} | env,
             )
             self.processes[scene, rank] = process

@@ -2,12 +2,12 @@
 
 import os
 import subprocess
-import sys
 from contextlib import ExitStack
 
 from rayvitals.events import Standstill
 from tests.harness.stand_in import StandInNode
 from tests.harness.waiting import wait_for
+from tests.harness.worker_script import worker_command, worker_script
 
 #: Each spends nearly all its time at one line, and prints nothing. One without a rank does no more than that.
 JOB = """
@@ -23,18 +23,14 @@ while True:
 
 
 def test_a_rank_that_goes_on_with_its_collectives_does_not_stand_still(tmp_path):
-    script = tmp_path / "ray/_private/workers/default_worker.py"
-    script.parent.mkdir(parents=True)
-    script.write_text("import runpy; runpy.run_path('job.py')")
+    script = worker_script(tmp_path, "import runpy; runpy.run_path('job.py')")
     (tmp_path / "job.py").write_text(JOB)
     with StandInNode(tmp_path, {"RAYVITALS_HANG_SECONDS": "12"}) as node, ExitStack() as running:
-        flags = [f"--temp-dir={tmp_path}", f"--session-name={node.session_dir.name}", f"--node-id={node.id}"]
+        command = worker_command(script, node.session_dir, node.id)
 
         def start(place):
             env = os.environ | {"RAYVITALS": "1", "GLOO_SOCKET_IFNAME": "lo", "PLACE": place}
-            worker = subprocess.Popen(
-                [sys.executable, script, *flags], cwd=tmp_path, env=env, stdout=subprocess.PIPE
-            )
+            worker = subprocess.Popen(command, cwd=tmp_path, env=env, stdout=subprocess.PIPE)
             running.enter_context(worker)
             running.callback(worker.kill)
             return worker

@@ -4,9 +4,10 @@ import json
 import os
 import re
 import subprocess
-import sys
 import textwrap
 from dataclasses import dataclass
+
+from tests.harness.worker_script import worker_command, worker_script
 
 NODE_ID = "ab" * 28
 PRELUDE = "import ctypes, os, signal, sys, time\nlibc = ctypes.CDLL(None)\n"
@@ -26,9 +27,8 @@ class Probed:
     def __init__(self, folder):
         self.session = folder / f"session_{os.getpid()}_{folder.name}"
         self.spool = self.session / "rayvitals" / "spool"
-        self.script = folder / "ray" / "_private" / "workers" / "default_worker.py"
+        self.script = worker_script(folder)
         self.session.mkdir()
-        self.script.parent.mkdir(parents=True)
 
     def module(self, path, code=""):
         file = self.script.parent / path
@@ -44,9 +44,8 @@ class Probed:
     def start(self, code, switch="1", before=(), **env):
         self.script.write_text(PRELUDE + textwrap.dedent(code))
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("RAYVITALS")}
-        flags = [f"--temp-dir={self.session.parent}", f"--session-name={self.session.name}"]
         return subprocess.Popen(
-            [*before, sys.executable, "-u", self.script, *flags, f"--node-id={NODE_ID}"],
+            [*before, *worker_command(self.script, self.session, NODE_ID)],
             env=inherited | env | ({} if switch is None else {"RAYVITALS": switch}),
             cwd=self.script.parent,
             stdin=subprocess.PIPE,

@@ -4,7 +4,6 @@ import os
 import shutil
 import signal
 import subprocess
-import sys
 import textwrap
 from contextlib import suppress
 from pathlib import Path
@@ -16,6 +15,7 @@ from rayvitals.causes import Cause
 from rayvitals.probe import family
 from tests.harness.stand_in import StandInNode
 from tests.harness.waiting import wait_for
+from tests.harness.worker_script import worker_command, worker_script
 
 PRELUDE = """
 import os, signal, subprocess, sys, time
@@ -34,12 +34,9 @@ orphans.GRACE_SECONDS = source.ANNOUNCE_SECONDS = 1
 
 class Node(StandInNode):
     def run_worker(self, code):
-        script = self.session_dir.parent / "ray/_private/workers/default_worker.py"
-        script.parent.mkdir(parents=True, exist_ok=True)
-        script.write_text(PRELUDE + textwrap.dedent(code))
-        flags = [f"--temp-dir={self.session_dir.parent}", f"--session-name={self.session_dir.name}"]
+        script = worker_script(self.session_dir.parent, PRELUDE + textwrap.dedent(code))
         worker = subprocess.Popen(
-            [sys.executable, "-u", script, *flags, f"--node-id={self.id}"],
+            worker_command(script, self.session_dir, self.id),
             env=os.environ | {"RAYVITALS": "1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
