@@ -18,7 +18,7 @@ MODES = {
     "oldest": (OLDEST, {}),
     "oldest-old_kernel-sighup": (OLDEST, OLD_KERNEL | {"RAYVITALS_WATCH_SIGNALS": "HUP"}),
 }
-FURTHER_MODES = ("newest-no_probe", "newest-logs_to_stderr", "oldest")
+FURTHER_MODES = ("newest-old_kernel-json_logs", "newest-no_probe", "newest-logs_to_stderr", "oldest")
 
 
 @pytest.fixture(

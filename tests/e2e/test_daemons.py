@@ -50,7 +50,7 @@ def after_the_agent_has_left(cluster):
         ("raylet", signal.SIGKILL, Cause.NODE_LOST),
         ("raylet", signal.SIGTERM, Cause.TERMINATED),
         ("dashboard_agent", signal.SIGKILL, Cause.AGENT_DIED),
-        ("runtime_env_agent", signal.SIGKILL, Cause.AGENT_DIED),
+        exhaustive("runtime_env_agent", signal.SIGKILL, Cause.AGENT_DIED),
         ("gcs_server", signal.SIGKILL, Cause.GCS_UNREACHABLE),
     ],
 )

@@ -39,7 +39,7 @@ MODES = {
 
 @pytest.fixture(
     scope="module",
-    params=["newest", "oldest-old_kernel", exhaustive("newest-old_kernel"), exhaustive("oldest")],
+    params=["newest", exhaustive("oldest-old_kernel"), exhaustive("newest-old_kernel"), exhaustive("oldest")],
 )
 def cluster(request):
     bin_dir, old_kernel = MODES[request.param]

@@ -12,6 +12,8 @@ from tests.harness.two_nodes import HEAD_IP as HEAD
 from tests.harness.two_nodes import OTHER_IP as SECOND
 from tests.harness.two_nodes import SecondHost
 
+pytestmark = pytest.mark.exhaustive
+
 
 def python_without_rayvitals(folder):
     venv.create(folder, symlinks=True)
