@@ -176,6 +176,7 @@
         description: Workers started, and workers that ended with nothing wrong, by reason.
         unit: "suffix:/min"
         series:
-          spawned: 60 * sum(rate(rayvitals_worker_spawns_total{<<chosen>>}[$__rate_interval]))
+          spawned: sum(<<step_growth("rayvitals_worker_spawns_total{" ~ chosen ~ "}")>>) * <<per_minute>>
           "{{reason}}": >-
-            60 * sum by (reason) (rate(rayvitals_worker_exits_total{outcome="routine", <<chosen>>}[$__rate_interval])) > 0
+            sum by (reason) (<<step_growth('rayvitals_worker_exits_total{outcome="routine", ' ~ chosen ~ "}")>>)
+            * <<per_minute>> > 0

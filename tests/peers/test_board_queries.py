@@ -51,6 +51,25 @@ def test_bars_and_points_show_what_happened_after_the_last_whole_step(prometheus
         assert answer(prometheus, panel, target, END, step * panel["maxDataPoints"]), where
 
 
+@pytest.mark.parametrize(
+    ("legend", "counter"),
+    [
+        ("spawned", "rayvitals_worker_spawns_total"),
+        ("{{reason}}", 'rayvitals_worker_exits_total{outcome="routine"}'),
+    ],
+)
+def test_the_churn_adds_up_to_every_worker_from_the_first_to_the_last(prometheus, legend, counter):
+    ((panel, target),) = (
+        (panel, target)
+        for _, panel, target in panel_targets()
+        if (panel["title"], target.get("legendFormat")) == ("Spawns and routine exits", legend)
+    )
+    # Two hours make steps of a minute, and begin before any series is born.
+    shown = answer(prometheus, panel, target, END, seconds=7200)
+    (total,) = prometheus.query(f"sum({counter} @ {END})")
+    assert sum(float(value) for each in shown for _, value in each["values"]) == float(total["value"][1]) > 0
+
+
 def test_the_bad_host_and_the_missing_rank_are_named(prometheus):
     assert rows(prometheus, "rayvitals-devices", "Init failure rate by host", "host") == {"node-0": 1}
     # The rank on node-1 failed in the call, which does not count while another has yet to come.
