@@ -120,6 +120,7 @@ class Chart(PanelsItemBase):
         overrides += [
             override(name, {"color": fixed(color)}) for name, color in data.get("colors", {}).items()
         ]
+        drawn_as = data.get("style", "line")
         style = {
             "line": {"drawStyle": "line", "fillOpacity": 8, "showPoints": "never"},
             "bars": {
@@ -130,7 +131,7 @@ class Chart(PanelsItemBase):
                 "stacking": {"mode": "normal"},
             },
             "points": {"drawStyle": "points", "pointSize": 7, "showPoints": "always"},
-        }[data.get("style", "line")]
+        }[drawn_as]
         defaults = {
             "unit": data.get("unit", "short"),
             "min": 0,
@@ -142,7 +143,7 @@ class Chart(PanelsItemBase):
             **panel("timeseries", data, (12, 8), targets),
             # A step shorter than the scrape interval would miss samples; more steps would be slow.
             "interval": "30s",
-            "maxDataPoints": {"line": 120, "bars": 60, "points": 30}[data.get("style", "line")],
+            "maxDataPoints": data.get("steps", {"line": 120, "bars": 60, "points": 30}[drawn_as]),
             "fieldConfig": {"defaults": defaults, "overrides": overrides},
             "options": {
                 "legend": {"showLegend": True, "displayMode": "list", "placement": "bottom", "calcs": []},

@@ -175,6 +175,8 @@
         title: Spawns and routine exits
         description: Workers started, and workers that ended with nothing wrong, by reason.
         unit: "suffix:/min"
+        # Every node has several of these series, so more steps would be slow.
+        steps: 24
         series:
           spawned: sum(<<step_growth("rayvitals_worker_spawns_total{" ~ chosen ~ "}")>>) * <<per_minute>>
           "{{reason}}": >-

@@ -64,10 +64,12 @@ def test_the_churn_adds_up_to_every_worker_from_the_first_to_the_last(prometheus
         for _, panel, target in panel_targets()
         if (panel["title"], target.get("legendFormat")) == ("Spawns and routine exits", legend)
     )
-    # Two hours make steps of a minute, and begin before any series is born.
+    # Two hours begin before any series is born.
     shown = answer(prometheus, panel, target, END, seconds=7200)
+    minutes = 120 / panel["maxDataPoints"]
+    workers = sum(float(value) * minutes for each in shown for _, value in each["values"])
     (total,) = prometheus.query(f"sum({counter} @ {END})")
-    assert sum(float(value) for each in shown for _, value in each["values"]) == float(total["value"][1]) > 0
+    assert round(workers) == float(total["value"][1]) > 0
 
 
 def test_the_bad_host_and_the_missing_rank_are_named(prometheus):
