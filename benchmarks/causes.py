@@ -19,7 +19,8 @@ def rays_answer(said):
 
 
 def our_answer(cluster, pid):
-    for incident in cluster.incidents(pid=pid):
+    # A death that repeats an earlier one is counted in that one's incident.
+    for incident in cluster.incidents(pid=pid) or cluster.incidents(id=cluster.exit_of(pid).incident_id):
         code = f"code {incident.exit_code}" if incident.cause == "exited" else None
         details = (
             incident.signal,
