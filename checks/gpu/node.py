@@ -3,7 +3,6 @@
 import json
 import os
 import select
-import shutil
 import signal
 import subprocess
 import sys
@@ -12,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tests.harness.stand_in import JOB, StandInNode
+from tests.harness.worker_script import worker_script
 
 REPOSITORY = Path(__file__).parents[2]
 HANG_SECONDS = 5
@@ -93,7 +93,7 @@ class Worker:
 class GpuNode(StandInNode):
     def __init__(self, folder):
         super().__init__(folder, {"RAYVITALS_DISABLE": "", "RAYVITALS_HANG_SECONDS": str(HANG_SECONDS)})
-        self.script = Path(folder, "ray/_private/workers/default_worker.py")
+        self.script = worker_script(folder, Path(__file__).with_name("worker.py").read_text())
         self.workers, self.deadline = [], 0.0
         inherited = {name: value for name, value in os.environ.items() if not name.startswith(UNSET)}
         path = os.pathsep.join(filter(None, [str(REPOSITORY), inherited.get("PYTHONPATH")]))
@@ -104,7 +104,6 @@ class GpuNode(StandInNode):
             module = self.script.parent / "ray" / name
             module.parent.mkdir(parents=True, exist_ok=True)
             module.write_text(text)
-        shutil.copy(Path(__file__).with_name("worker.py"), self.script)
 
     def start(self, scene, *arguments):
         self.workers.append(worker := Worker(self))
