@@ -181,4 +181,4 @@
           spawned: sum(<<step_growth("rayvitals_worker_spawns_total{" ~ chosen ~ "}")>>) * <<per_minute>>
           "{{reason}}": >-
             sum by (reason) (<<step_growth('rayvitals_worker_exits_total{outcome="routine", ' ~ chosen ~ "}")>>)
-            * <<per_minute>> > 0
+            * <<per_minute>>

@@ -12,6 +12,7 @@ from tests.harness.prometheus import Prometheus, program
 from tests.harness.simulated_cluster import backfill
 
 END = int(time.time())
+CHURN = "Spawns and routine exits"
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +63,7 @@ def test_the_churn_adds_up_to_every_worker_from_the_first_to_the_last(prometheus
     ((panel, target),) = (
         (panel, target)
         for _, panel, target in panel_targets()
-        if (panel["title"], target.get("legendFormat")) == ("Spawns and routine exits", legend)
+        if (panel["title"], target.get("legendFormat")) == (CHURN, legend)
     )
     # Two hours begin before any series is born.
     shown = answer(prometheus, panel, target, END, seconds=7200)
@@ -94,3 +95,11 @@ def test_prometheus_accepts_the_written_configuration(tmp_path):
     main(["dashboards", str(tmp_path), "--runbook-url", "https://example.com/docs"])
     command = [program("promtool"), "check", "config", tmp_path / "prometheus/prometheus.yml"]
     assert "rayvitals.rules.yml" in subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def test_the_churn_falls_to_zero_between_exits(prometheus):
+    # Were those steps left out, a lone exit would be a point, and a line chart draws none.
+    (panel,) = (each for each in BOARDS["rayvitals-overview"]["panels"] if each["title"] == CHURN)
+    shown = [line for target in panel["targets"] for line in answer(prometheus, panel, target, END, 720)]
+    assert len({len(line["values"]) for line in shown}) == 1
+    assert any(float(value) == 0 for line in shown if line["metric"] for _, value in line["values"])
