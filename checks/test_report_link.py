@@ -7,7 +7,7 @@ import time
 import pytest
 
 from checks.programs import ROOT
-from tests.harness.boards import BOARDS, RULES, answer
+from tests.harness.boards import RULES, answer, panel_of
 from tests.harness.cluster import NEWEST, OLDEST, Cluster, json_in
 from tests.harness.prometheus import Prometheus
 from tests.harness.two_nodes import OTHER_IP, SecondHost
@@ -23,7 +23,7 @@ CRASH = """
 
 def link_in_row(prometheus):
     """Fills in the link of the table's one row, as Grafana would."""
-    panel = next(each for each in BOARDS["rayvitals-jobs"]["panels"] if each["title"] == "Recent incidents")
+    panel = panel_of("rayvitals-jobs", "Recent incidents")
     (row,) = answer(prometheus, panel, panel["targets"][0], time.time())
     column = next(
         each for each in panel["fieldConfig"]["overrides"] if each["matcher"]["options"] == "Report"

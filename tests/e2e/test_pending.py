@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from rayvitals.causes import PendingReason
-from tests.harness.boards import BOARDS, RULES, answer
+from tests.harness.boards import RULES, answer, panel_of
 from tests.harness.cluster import NEWEST, OLDEST, Cluster, exhaustive
 from tests.harness.prometheus import Prometheus
 from tests.harness.two_nodes import HEAD_IP, OTHER_IP, SecondHost
@@ -91,7 +91,7 @@ def seen(request, tmp_path_factory):
             # The other two jobs have one alert each.
             wait_for(lambda: len(prometheus.alerts()) >= len(PendingReason) + 2, "the alerts")
             seen.alerts = prometheus.alerts()
-            panel = next(p for p in BOARDS["rayvitals-jobs"]["panels"] if p["title"] == "Unschedulable work")
+            panel = panel_of("rayvitals-jobs", "Unschedulable work")
             seen.rows = answer(prometheus, panel, panel["targets"][0], datetime.now().timestamp())
             (cluster.folder / "let go").touch()
             wait_for(lambda: not reasons().keys() & PLACED_LATER, "two requests to be placed")

@@ -15,6 +15,11 @@ ALERTS = {rule["alert"]: rule for rule in ALL_RULES if "alert" in rule}
 BOARDS = {path.stem: json.loads(path.read_text()) for path in sorted(BUILT.glob("*.json"))}
 
 
+def panel_of(board, title):
+    (panel,) = (each for each in BOARDS[board]["panels"] if each["title"] == title)
+    return panel
+
+
 def panel_targets():
     """Yields (where, panel, target) once for each distinct query."""
     seen = set()

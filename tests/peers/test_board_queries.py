@@ -7,7 +7,7 @@ import time
 import pytest
 
 from rayvitals.cli import main
-from tests.harness.boards import BOARDS, answer, panel_targets
+from tests.harness.boards import answer, panel_of, panel_targets
 from tests.harness.prometheus import Prometheus, program
 from tests.harness.simulated_cluster import backfill
 
@@ -24,7 +24,7 @@ def prometheus(tmp_path_factory):
 
 
 def rows(prometheus, board, title, label):
-    panel = next(panel for panel in BOARDS[board]["panels"] if panel["title"] == title)
+    panel = panel_of(board, title)
     return {
         row["metric"][label]: float(row["value"][1])
         for row in answer(prometheus, panel, panel["targets"][0], END)
@@ -99,7 +99,7 @@ def test_prometheus_accepts_the_written_configuration(tmp_path):
 
 def test_the_churn_falls_to_zero_between_exits(prometheus):
     # Were those steps left out, a lone exit would be a point, and a line chart draws none.
-    (panel,) = (each for each in BOARDS["rayvitals-overview"]["panels"] if each["title"] == CHURN)
+    panel = panel_of("rayvitals-overview", CHURN)
     shown = [line for target in panel["targets"] for line in answer(prometheus, panel, target, END, 720)]
     assert len({len(line["values"]) for line in shown}) == 1
     assert any(float(value) == 0 for line in shown if line["metric"] for _, value in line["values"])
